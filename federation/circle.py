@@ -1,6 +1,6 @@
 """A device's peers under one roster: who reads a feed, and whom to keep a connection to."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 
 from trust.access import readers_on
@@ -26,6 +26,11 @@ class Circle:
     def siblings(self) -> frozenset[bytes]:
         """The other devices of this owner."""
         return frozenset(filter(self.is_owners, self.peers))
+
+    @cached_property
+    def _owners(self) -> frozenset[bytes]:
+        owner = self.roster.owner_of(self.device)
+        return frozenset(key for key in self.roster.devices if self.roster.owner_of(key) == owner)
 
     @cached_property
     def teams(self) -> dict[bytes, frozenset[bytes]]:
@@ -60,16 +65,31 @@ class Circle:
         return len(self.peers) <= SMALL_GROUP
 
     def is_owners(self, device: bytes) -> bool:
-        return self.roster.owner_of(device) == self.roster.owner_of(self.device)
+        return device in self._owners
 
     def vouches(self, device: bytes) -> bool:
         """Whether its word counts as this device's own: it is this one, or a full device of the same owner."""
         return device == self.device or (device in self.siblings and self.roster.devices[device].limits is None)
 
     def readers(self, feed: Feed) -> frozenset[bytes]:
+        """Who wrote a feed matters only to that owner's devices, so the rest are asked once for each audience."""
         if feed not in self._readers:
-            self._readers[feed] = frozenset(peer for peer in self.peers if readers_on(self.roster, peer, feed))
+            if (anyones := Feed(b"", feed.audience, b"", b"")) not in self._readers:
+                self._readers[anyones] = self._reading(anyones, self.peers)
+            found, author = self._readers[anyones], self.roster.agent_of(feed.author)
+            keeping = self._reading(feed, self._by_owner.get(author.owner, set()) - found) if author else None
+            self._readers[feed] = found | keeping if keeping else found
         return self._readers[feed]
+
+    def _reading(self, feed: Feed, peers: Iterable[bytes]) -> frozenset[bytes]:
+        return frozenset(peer for peer in peers if readers_on(self.roster, peer, feed))
+
+    @cached_property
+    def _by_owner(self) -> dict[bytes | None, set[bytes]]:
+        devices: dict[bytes | None, set[bytes]] = {}
+        for peer in self.peers:
+            devices.setdefault(self.roster.owner_of(peer), set()).add(peer)
+        return devices
 
     def neighbours(self, placed: Set[bytes], failing: Set[bytes]) -> set[bytes]:
         """All of a small group. In a large one, a few places round the ring of keys, so that gossip needs few hops.

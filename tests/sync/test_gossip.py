@@ -2,6 +2,7 @@
 
 from federation import circle
 from tests.harness import eventually
+from trust.access import readers_on
 from trust.roster import Roster
 
 
@@ -29,6 +30,29 @@ def test_a_large_team_converges_by_gossip_over_few_connections(mesh, monkeypatch
         box.stop()
     later = admin.me.remember("with its neighbours gone", audience="team:core")
     eventually(lambda: all(later.id in box.me.memory_ids() for box in boxes if box.running))
+
+
+def test_readers_are_those_whom_the_roster_names_though_asked_once_for_each_audience(mesh):
+    laptop, _ = mesh.devices(2)
+    ben, _ = mesh.devices(2, "ben")
+    mesh.team("core", laptop, ben)
+    mesh.pair(laptop, mesh.device("box"), agents=["bot"], reads=["team:core"])
+    for box in (laptop, ben):
+        for audience in ("private", "mine", "team:core"):
+            box["claude"].remember("a fact", audience=audience)
+    laptop["claude"].send("ben/me", "a message")
+    mesh.settle()
+    feeds = {feed for box in mesh.boxes for feed in box.online.replica.heads()}
+    before = [box.device.roster for box in mesh.boxes]
+    laptop.me.team_remove("core", "ben")
+    mesh.settle()
+
+    for box, earlier in zip(mesh.boxes, before, strict=True):
+        for roster in (earlier, box.device.roster):
+            ring = circle.Circle(roster, box.key)
+            for feed in feeds:
+                assert ring.readers(feed) == {peer for peer in ring.peers if readers_on(roster, peer, feed)}
+    assert len(feeds) >= 7
 
 
 def test_only_a_few_of_many_absent_peers_are_dialled_and_none_that_has_no_address():

@@ -48,11 +48,26 @@ class EntryKeeper:
             owed = lacked - shelved or any(gap and circle.siblings.intersection(some) for some, gap in gaps)
             if lacked & signed or (owed and self._turns.is_ours(ROSTERS, len(circle.peers))):
                 stock.leave(stock.label(ROSTERS, packed(ids)), Rosters(self._replica.entry_packets(ids)), readers)
+                stock.discard(self._outgrown(wanted, readers))
             elif owed:
                 done = False
         self._drop_superseded(self._relied_on())
         self._take_leave(circle.left_behind)
         return done
+
+    def _outgrown(self, ids: Set[bytes], readers: Iterable[bytes]) -> list[Name]:
+        """The bundles that a new one makes needless. Otherwise a whole roster would stay for each sender who is off.
+
+        One who has revoked would only put theirs back.
+        """
+        circle = self._stock.circle
+        opening = {short(circle.device), *map(short, readers)}
+        revokers = {claim.entry.author for claim in circle.roster.claims}
+        return [
+            name
+            for name, label in self._stock.of_kind(ROSTERS).items()
+            if label.sender not in revokers and unpacked(label.ids) < ids and unpacked(label.readers) <= opening
+        ]
 
     def _relied_on(self) -> dict[Name, Label]:
         """No other owner's word is taken that a revocation has been passed on."""

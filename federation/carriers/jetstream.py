@@ -1,12 +1,14 @@
 """A shelf in a JetStream stream. A bundle is one message, or several if the server's limit is lower."""
 
+import json
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError, NotFoundError
 
 from federation.carriers.broker import Broker
 from federation.carriers.shelf import Name
@@ -33,12 +35,25 @@ class JetStream:
         self._partial: set[Name] = set()
         self._cached: dict[str, bytes] = {}
         self._cached_bytes = 0
+        self._noting = threading.Lock()
+        """What has arrived is read without a trip to the event loop, which would cost more than opening it does."""
 
     def names(self, routes: Set[str], *, afresh: bool) -> Set[Name]:
-        return self._broker.run(self._names(routes, afresh))
+        if afresh or routes != self._subscriptions.keys():
+            self._broker.run(self._follow(routes))
+        with self._noting:
+            return set(self._whole)
 
     def get(self, name: Name) -> bytes | None:
-        return self._broker.run(self._get(name))
+        data, count = bytearray(), self._whole.get(name, 0)
+        for subject in (_subject(name, number, count) for number in range(count)):
+            with self._noting:
+                part = self._cached.pop(subject, b"")
+                self._cached_bytes -= len(part)
+            data += part or self._broker.run(self._fetch(name, subject))
+            if name not in self._whole or len(data) > name.size:
+                return None
+        return bytes(data) if name.fits(bytes(data)) else None
 
     def put(self, name: Name, data: bytes) -> None:
         self._broker.run(self._put(name, data))
@@ -46,22 +61,24 @@ class JetStream:
     def remove(self, name: Name) -> None:
         self._broker.run(self._remove(name))
 
-    async def _names(self, routes: Set[str], afresh: bool) -> set[Name]:
+    async def _follow(self, routes: Set[str]) -> None:
         for route in self._subscriptions.keys() - routes:
             await self._subscriptions.pop(route).unsubscribe()
         for route in routes - self._subscriptions.keys():
             self._subscriptions[route] = await self._broker.client.subscribe(f"{PREFIX}.{route}.>", cb=self._arrived)
-            afresh = True
-        if afresh:
-            await self._list()
-        return set(self._whole)
+        await self._list()
 
     async def _list(self) -> None:
         """What arrives while the list is on its way is kept too."""
         self._parts, self._whole = defaultdict(set), {}
         self._cached, self._cached_bytes = {}, 0
         try:
-            self._note((await self._stream.stream_info(STREAM, subjects_filter=f"{PREFIX}.>")).state.subjects or ())
+            offset, more = 0, True
+            while more:
+                subjects, total = await self._page(offset)
+                self._note(subjects)
+                offset += len(subjects)
+                more = bool(subjects) and offset < total
         except NotFoundError:
             # An operator may make the stream beforehand, with limits and replicas of their own choice.
             await self._stream.add_stream(name=STREAM, subjects=[f"{PREFIX}.>"], max_msgs_per_subject=1)
@@ -69,6 +86,17 @@ class JetStream:
         for name in self._partial & self._parts.keys():
             await self._remove(name)
         self._partial = set(self._parts)
+
+    async def _page(self, offset: int) -> tuple[list[str], int]:
+        """The server gives 100,000 subjects at a time, and their total. The client has no call for a later page.
+
+        A removal between two pages can hide a bundle until the next listing, which is no worse than a late one.
+        """
+        asked = json.dumps({"subjects_filter": f"{PREFIX}.>", "offset": offset}).encode()
+        info = json.loads((await self._broker.client.request(f"$JS.API.STREAM.INFO.{STREAM}", asked, REQUEST_S)).data)
+        if "error" in info:
+            APIError.from_error(info["error"])
+        return list(info["state"].get("subjects") or ()), info.get("total", 0)
 
     def _note(self, subjects: Iterable[str]) -> None:
         for subject in subjects:
@@ -80,25 +108,20 @@ class JetStream:
 
     async def _arrived(self, message: Msg) -> None:
         known = len(self._whole)
-        if self._cached_bytes < MAX_CACHED_BYTES:
-            self._cached[message.subject] = message.data
-            self._cached_bytes += len(message.data)
-        self._note([message.subject])
+        with self._noting:
+            if self._cached_bytes < MAX_CACHED_BYTES:
+                self._cached[message.subject] = message.data
+                self._cached_bytes += len(message.data)
+            self._note([message.subject])
         if len(self._whole) > known:
             self._on_arrival()
 
-    async def _get(self, name: Name) -> bytes | None:
-        data, count = bytearray(), self._whole.get(name, 0)
-        for subject in (_subject(name, number, count) for number in range(count)):
-            if (part := self._cached.pop(subject, None)) is not None:
-                self._cached_bytes -= len(part)
-            try:
-                data += part or (await self._stream.get_last_msg(STREAM, subject)).data or b""
-            except NotFoundError:
-                self._whole.pop(name, None)
-            if name not in self._whole or len(data) > name.size:
-                return None
-        return bytes(data) if name.fits(bytes(data)) else None
+    async def _fetch(self, name: Name, subject: str) -> bytes:
+        try:
+            return (await self._stream.get_last_msg(STREAM, subject)).data or b""
+        except NotFoundError:
+            self._whole.pop(name, None)
+            return b""
 
     async def _put(self, name: Name, data: bytes) -> None:
         parts = self._broker.split(data)

@@ -171,6 +171,33 @@ def test_what_the_server_drops_is_left_again(mesh, nats_server, monkeypatch):
     eventually(lambda: desktop.me.texts() == texts)
 
 
+def test_a_listing_that_comes_in_pages_is_read_to_its_end(mesh, nats_server, monkeypatch):
+    """The server's pages are cut from 100,000 subjects to two. Its offsets and totals are its own."""
+    server = nats_server()
+    laptop, desktop = behind(mesh, server, "ana/laptop", "ana/desktop")
+    mesh.pair(laptop, desktop)
+    desktop.stop()
+    for number in range(5):
+        laptop.me.remember(f"fact {number}")
+        laptop.online.carry()
+    laptop.stop()
+    request = nats.NATS.request
+
+    async def in_short_pages(client, subject, *args, **options):
+        reply = await request(client, subject, *args, **options)
+        if ".STREAM.INFO." in subject:
+            info = json.loads(reply.data)
+            info["state"]["subjects"] = dict(sorted(info["state"]["subjects"].items())[:2])
+            reply.data = json.dumps(info).encode()
+        return reply
+
+    monkeypatch.setattr(nats.NATS, "request", in_short_pages)
+    desktop.start()
+    desktop.online.carry()
+
+    assert len(desktop.me.texts()) == 5
+
+
 def test_a_relay_that_cannot_be_used_is_explained_and_not_kept(mesh, nats_server):
     server, laptop = nats_server("authorization {token: sesame}"), mesh.device("laptop")
     plain = f"127.0.0.1:{server.port}"

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,13 +70,16 @@ class _Carrier:
             elif await within(FOLDER_POLL_S, self.stirred):
                 await asyncio.sleep(FOLDER_LULL_S)
 
-    async def round(self, *, asked: bool) -> Carried:
-        """Returns what this round did. One that was `asked` for looks at everything, and waits for nobody."""
+    async def round(self, *, asked: bool, after: Carried | None = None) -> Carried:
+        """Returns what this round did. One that was `asked` for looks at everything, and waits for nobody.
+
+        One that comes straight `after` another adds to its counts, and looks only at what has changed since.
+        """
         async with self._busy:
-            done = Carried(address=self.relay.address, problem=None)
+            done = after or Carried(address=self.relay.address, problem=None)
             try:
-                await self._round(done, asked)
-                self.failure = None
+                await self._round(done, afresh=asked and after is None, patient=not asked)
+                self.failure = done.problem = None
             except Exception as error:
                 # Whatever is on a shelf, it must not stop the rounds that follow.
                 unforeseen = MeshError(f"{done.address} met an internal error.", "Report it, with the host's log.")
@@ -85,9 +88,7 @@ class _Carrier:
                 if done.problem != self.state.problem:
                     log.warning("%s", done.problem, exc_info=not isinstance(error, MeshError))
                 await self.disconnect()
-            state = self.state
-            state.problem, state.taken = done.problem, state.taken + done.taken
-            state.left, state.removed = state.left + done.left, state.removed + done.removed
+            self.state.problem = done.problem
             return done
 
     async def open_doors(self) -> None:
@@ -106,7 +107,7 @@ class _Carrier:
         if broker is not None:
             await broker.close()
 
-    async def _round(self, done: Carried, asked: bool) -> None:
+    async def _round(self, done: Carried, *, afresh: bool, patient: bool) -> None:
         if self._broker is not None and not self._broker.client.is_connected:
             await self.disconnect()
         if self._courier is None:
@@ -114,12 +115,15 @@ class _Carrier:
             depot = DeviceDepot(self._device, self._replica, self.relay.address)
             self._courier, self._afresh_s = await asyncio.to_thread(Courier, shelf, self._replica, depot), 0.0
         stock, now_s = self._courier.stock, time.monotonic()
-        afresh = asked or now_s >= self._afresh_s
+        afresh = afresh or now_s >= self._afresh_s
         stock.taken = stock.left = stock.removed = 0
-        await asyncio.to_thread(self._courier.round, now_s, afresh=afresh, patient=not asked)
+        await asyncio.to_thread(self._courier.round, now_s, afresh=afresh, patient=patient)
         if afresh:
             self._afresh_s = now_s + AFRESH_S
-        done.taken, done.left, done.removed = stock.taken, stock.left, stock.removed
+        for counts in (done, self.state):
+            counts.taken += stock.taken
+            counts.left += stock.left
+            counts.removed += stock.removed
 
     async def _connect(self) -> Shelf:
         try:
@@ -190,11 +194,17 @@ class Carrying:
 
     async def carry(self, only: Relay | None) -> list[Carried]:
         if only is None:
-            done = await asyncio.gather(*(carrier.round(asked=True) for carrier, _ in self._running.values()))
-        else:
-            running = self._running.get(only.address)
-            done = [await self._first_round(running[0] if running else self._carrier(only))]
-        if done:
+            return await self.carry_on([])
+        running = self._running.get(only.address)
+        done = await self._first_round(running[0] if running else self._carrier(only))
+        await asyncio.to_thread(spreading.spread, self._device)
+        return [done]
+
+    async def carry_on(self, earlier: Sequence[Carried]) -> list[Carried]:
+        """A round with each carrier, which continues its `earlier` one if it had any."""
+        begun = {each.address: each for each in earlier}
+        rounds = (carrier.round(asked=True, after=begun.get(key)) for key, (carrier, _) in self._running.items())
+        if done := await asyncio.gather(*rounds):
             await asyncio.to_thread(spreading.spread, self._device)
         return done
 

@@ -98,6 +98,10 @@ class Online:
     def carry(self, also: Relay | None = None) -> list[Carried]:
         return self._run(self._carrying.carry(also))
 
+    def between_rounds(self, job: Callable[[], T]) -> tuple[T, list[Carried]]:
+        begun = self.carry()
+        return job(), self._run(self._carrying.carry_on(begun))
+
     def carriers(self) -> list[Carried]:
         return self._carrying.states()
 

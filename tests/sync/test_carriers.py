@@ -13,7 +13,8 @@ from federation.carriers.folder import SUBFOLDER, Folder
 from federation.carriers.shelf import Name
 from federation.frames import Have, Page
 from node import MeshError
-from tests.harness import files_holding
+from tests.faults.damage import spoil
+from tests.harness import eventually, files_holding
 from trust.keys import SigningKey
 
 only_folder = pytest.mark.parametrize("carried", ["folder"], indirect=True)
@@ -117,6 +118,46 @@ def test_a_forgotten_body_leaves_the_carrier_even_while_its_sender_is_off(carrie
     spare.start()
     carried.settle()
     assert spare.me.texts() == {"first", "last"} and spare.me.sync().wanted == 0
+
+
+@pytest.mark.parametrize("ruin", [lambda path: spoil(path, 1), Path.unlink], ids=["spoilt", "deleted"])
+def test_a_ruined_store_is_refilled_from_the_carrier_alone(carried, ruin):
+    laptop, desktop = carried.devices(2)
+    doomed = laptop.me.remember("forgotten since")
+    for box in (laptop, desktop):
+        box.me.remember(f"from {box.home.name}")
+    carried.settle()
+    laptop.me.forget(doomed.id)
+    carried.settle()
+    texts = laptop.me.texts()
+    desktop.stop()
+    laptop.stop()
+    ruin(laptop.device.home.node("me") / "store.db")
+
+    laptop.start()
+    laptop.me.remember("afterwards")
+    carried.settle()
+
+    assert len(texts) == 2 and laptop.me.texts() == texts | {"afterwards"}
+    laptop.stop()
+    desktop.start()
+    carried.settle()
+    assert desktop.me.texts() == texts | {"afterwards"}
+
+
+@only_folder
+def test_sync_counts_what_it_took_before_and_left_after_its_peers(carried):
+    laptop, desktop = carried.devices(2)
+    for box in (laptop, desktop):
+        ((_, background),) = box.online._carrying._running.values()
+        background.get_loop().call_soon_threadsafe(background.cancel)
+        eventually(background.done)
+    desktop.me.remember("waiting")
+    desktop.online.carry()
+
+    _, (done,) = laptop.online.between_rounds(lambda: laptop.me.remember("meanwhile"))
+
+    assert (done.taken, done.problem) == (1, None) and b"meanwhile" in bodies_for(desktop, on_shelf(carried))
 
 
 def test_many_small_bundles_become_few(carried, monkeypatch):

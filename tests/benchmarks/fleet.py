@@ -4,14 +4,19 @@ The devices share this process, each with its own home and its own connection. d
 """
 
 import argparse
+import asyncio
 import json
 import os
 import statistics
+import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+import psutil
 
 from federation import feeds
 from tests.benchmarks.live import sentences
@@ -19,8 +24,11 @@ from tests.brokers import NatsServer
 from tests.harness import Mesh, files_holding
 
 MARKER = "zqmarkerqz"
-QUIET_S = 3.0
-SINGLE_WRITES = 10
+QUIET_S = 0.2
+PATIENCE_S = 300.0
+SINGLE_WRITES = 5
+# With a thread for each device, much of the time would go on handing round the interpreter's lock.
+THREADS = 8
 
 
 class Fleet:
@@ -29,11 +37,11 @@ class Fleet:
         stack.callback(self.server.stop)
         self.mesh = Mesh(folder)
         stack.callback(self.mesh.close)
-        self.boxes, self.written = [], 0
-        self._texts = iter(sentences(10 * size + 100))
+        self.mesh.run(self._share_threads())
+        self.boxes, self.written, self.stages = [], 0, {}
+        self._texts = iter(sentences(size + SINGLE_WRITES))
 
     def enrol(self):
-        """A newcomer pairs through the relay and goes off, so that enrolling is not what is measured."""
         box = self.mesh.device("pc", f"owner{len(self.boxes)}")
         self.boxes.append(box)
         box.me.remember("so that its node is certified", audience="local")
@@ -42,39 +50,60 @@ class Fleet:
             box.me.team_create("fleet")
         else:
             self.mesh.pair(self.boxes[0], box, team="fleet")
-            box.stop()
+        return box
 
-    def write(self, box):
-        box.me.remember(f"{next(self._texts)} {MARKER}", audience="team:fleet")
-        self.written += 1
-
-    def traffic(self):
-        with urllib.request.urlopen(f"{self.server.monitor}/varz") as answer:
-            counts = json.load(answer)
-        return counts["in_bytes"], counts["out_bytes"]
+    def write(self, writers):
+        """Returns the seconds until every device holds what these wrote."""
+        started_s = time.perf_counter()
+        for box in writers:
+            box.me.remember(f"{next(self._texts)} {MARKER}", audience="team:fleet")
+            self.written += 1
+        self.wait_until_level()
+        return time.perf_counter() - started_s
 
     def wait_until_level(self):
+        """Until each device knows every other, and holds every delta."""
+        deadline_s = time.monotonic() + PATIENCE_S
         for box in self.boxes:
-            while self._held(box) < self.written:
+            while len(box.device.roster.devices) < len(self.boxes) or self._held(box) < self.written:
+                assert time.monotonic() < deadline_s, f"{box.home.name} never caught up"
                 time.sleep(0.005)
 
-    def wait_until_quiet(self):
-        before = None
-        while before != (before := self.traffic()) or self._is_working():
+    @contextmanager
+    def stage(self, name):
+        """Its seconds end with the block. Its other costs include whatever the devices go on to do."""
+        print(f"  {name:<16}", end="", file=sys.stderr, flush=True)
+        before, started_s = self._spent(), time.perf_counter()
+        yield
+        cost = {"s": round(time.perf_counter() - started_s, 2)}
+        self._wait_until_quiet()
+        self.stages[name] = cost | {key: round(now - before[key], 2) for key, now in self._spent().items()}
+        print(", ".join(f"{each:,} {key}" for key, each in self.stages[name].items()), file=sys.stderr, flush=True)
+
+    def ask_server(self, page):
+        with urllib.request.urlopen(f"{self.server.monitor}/{page}") as answer:
+            return json.load(answer)
+
+    async def _share_threads(self):
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+
+    def _spent(self):
+        counts, server = self.ask_server("varz"), psutil.Process(self.server.process.pid).cpu_times()
+        return {
+            "cpu_s": time.process_time(),
+            "server_cpu_s": server.user + server.system,
+            "bytes_sent": counts["in_bytes"],
+            "bytes_delivered": counts["out_bytes"],
+        }
+
+    def _wait_until_quiet(self):
+        deadline_s, after = time.monotonic() + PATIENCE_S, self._spent()
+        while time.monotonic() < deadline_s:
             time.sleep(QUIET_S)
-
-    def timed(self, writers):
-        """Seconds until every device holds what these wrote."""
-        started = time.perf_counter()
-        for box in writers:
-            self.write(box)
-        self.wait_until_level()
-        return time.perf_counter() - started
-
-    def _is_working(self):
-        started = time.process_time()
-        time.sleep(0.5)
-        return time.process_time() - started > 0.2
+            before, after = after, self._spent()
+            if before["bytes_sent"] == after["bytes_sent"] and after["cpu_s"] - before["cpu_s"] < QUIET_S / 10:
+                return
+        raise AssertionError("the devices never went quiet")
 
     def _held(self, box):
         with box.device.turn():
@@ -82,30 +111,37 @@ class Fleet:
         return sum(feeds.top(each) for feed, each in heads.items() if feed.audience.kind == "team")
 
 
-def measure(stack, folder, size):
-    fleet = Fleet(stack, folder, size)
-    for _ in range(size):
+def measure(fleet, size):
+    with fleet.stage("enrol"):
         fleet.enrol()
-    for box in fleet.boxes[1:]:
-        box.start()
-    fleet.wait_until_quiet()
-    fleet.timed(fleet.boxes)
-    fleet.wait_until_quiet()
-
-    before, cpu_s = fleet.traffic(), time.process_time()
-    single_s = [fleet.timed([fleet.boxes[number % size]]) for number in range(SINGLE_WRITES)]
-    cpu_s = time.process_time() - cpu_s
-    fleet.wait_until_quiet()
-    sent, delivered = ((now - was) / SINGLE_WRITES for now, was in zip(fleet.traffic(), before, strict=True))
-    all_at_once_s = fleet.timed(fleet.boxes)
+        # Each goes off again, or every admission would be worked through by all who came before.
+        for _ in range(size - 1):
+            fleet.enrol().stop()
+    with fleet.stage("all start"):
+        for box in fleet.boxes[1:]:
+            box.start()
+        fleet.wait_until_level()
+    with fleet.stage("all write"):
+        fleet.write(fleet.boxes)
+    with fleet.stage("single writes"):
+        single_s = [fleet.write([fleet.boxes[number % size]]) for number in range(SINGLE_WRITES)]
+    with fleet.stage("sync"):
+        missed = fleet.boxes[1].me.sync().unreachable
+    with fleet.stage("one more joins"):
+        fleet.enrol()
+        fleet.wait_until_level()
     assert files_holding(fleet.server.folder, "mesh.shelf") and not files_holding(fleet.server.folder, MARKER)
+    singles = fleet.stages["single writes"]
     return {
         "devices": size,
         "one_write_s": round(statistics.median(single_s), 3),
-        "cpu_ms_per_write_and_device": round(1000 * cpu_s / SINGLE_WRITES / size, 1),
-        "everyone_writes_s": round(all_at_once_s, 2),
-        "bytes_sent_per_delta": round(sent),
-        "bytes_delivered_per_delta_and_reader": round(delivered / (size - 1)),
+        "cpu_ms_per_write_and_device": round(1000 * singles["cpu_s"] / SINGLE_WRITES / size, 1),
+        "bytes_sent_per_delta": round(singles["bytes_sent"] / SINGLE_WRITES),
+        "bytes_delivered_per_delta_and_reader": round(singles["bytes_delivered"] / SINGLE_WRITES / (size - 1)),
+        "peers_missed": len(missed),
+        "reconnections": fleet.ask_server("varz")["total_connections"] - 2 * size,
+        "bytes_stored": fleet.ask_server("jsz")["bytes"],
+        "stages": fleet.stages,
     }
 
 
@@ -114,8 +150,9 @@ def main():
     parser.add_argument("sizes", nargs="*", type=int, default=[10, 100], metavar="DEVICES")
     os.environ.update(MESH_LISTEN="off", MESH_DISCOVERY="off")
     for size in parser.parse_args().sizes:
+        print(f"{size} devices", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-            print(json.dumps(measure(stack, Path(folder), size)), flush=True)
+            print(json.dumps(measure(Fleet(stack, Path(folder), size), size)), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ relay's id and the request's, so its write happens once.
 
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -22,6 +23,7 @@ MAX_TRIES = 3
 DRAIN_S = 10.0
 _LISTEN = "subscriptions/listen"
 _REPLAYED = "mesh-relay-replay"
+_NUMBERED_RESULT = re.compile(rb'{"jsonrpc":"2.0","id":(\d+),"result":')
 
 
 def tool_sets(typed: str) -> list[str]:
@@ -121,8 +123,7 @@ class Relay:
         return bool(self._open) or any(key.startswith("subscribe ") for key in list(self._state))
 
     def _deliver(self, line: bytes) -> None:
-        message = _parse(line)
-        answered = None if "method" in message else json.dumps(message.get("id"))
+        answered = _answered(line)
         if answered and answered.startswith(f'"{_REPLAYED}'):
             return
         with self._printing:
@@ -158,6 +159,14 @@ class Relay:
     def _fail(self, request: dict[str, Any], message: str) -> None:
         error = {"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32603, "message": message}}
         self._deliver(json.dumps(error).encode() + b"\n")
+
+
+def _answered(line: bytes) -> str | None:
+    """The id, as JSON, of the request that a line from the host answers. A long result need not be parsed for it."""
+    if numbered := _NUMBERED_RESULT.match(line):
+        return numbered[1].decode()
+    message = _parse(line)
+    return None if "method" in message else json.dumps(message.get("id"))
 
 
 def _parse(line: bytes) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import msgspec
 from msgspec import Struct
@@ -88,7 +88,7 @@ class LocalServer:
             self._server.close()
         deadline_s = time.monotonic() + FAREWELL_S
         while self._in_flight and time.monotonic() < deadline_s:
-            for caller in self._in_flight:
+            for caller in list(self._in_flight):
                 caller.cancelled.set()
             await asyncio.sleep(0.05)
         await self.gate.close()
@@ -102,7 +102,7 @@ class LocalServer:
                 self._stoppers.append(writer)
                 self._stop()
             elif hello.mode == "mcp":
-                await self._serve_mcp(hello, reader, writer)
+                await self._serve_mcp(hello, writer)
             else:
                 writer.write(_line({}))
                 await self._serve_calls(hello, reader, writer)
@@ -130,9 +130,7 @@ class LocalServer:
             self._online.adopt_settings(hello.settings)
         return hello
 
-    async def _serve_mcp(
-        self, hello: _Introduction, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
+    async def _serve_mcp(self, hello: _Introduction, writer: asyncio.StreamWriter) -> None:
         def wake() -> None:
             with self._device.turn():
                 self._device.node(hello.agent)
@@ -143,10 +141,12 @@ class LocalServer:
         from node.mcp.server import NodeServer
         from node.mcp.streams import serve_lines
 
+        # The relay sends nothing more until it has this line, so the loop has read nothing past the greeting.
+        cast(asyncio.Transport, writer.transport).pause_reading()
         writer.write(_line({}))
         folder = Path(hello.folder) if hello.folder else None
         server = NodeServer(self._device, hello.agent, hello.tools, folder, hello.relay, self._in_flight)
-        await serve_lines(server, reader, writer)
+        await serve_lines(server, writer.get_extra_info("socket").dup())
 
     async def _serve_calls(
         self, hello: _Introduction, reader: asyncio.StreamReader, writer: asyncio.StreamWriter

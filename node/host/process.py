@@ -49,4 +49,6 @@ def serve(*, background: bool = False, wait: bool = False, on_ready: Callable[[]
         # A model may be loading in a thread that cannot be stopped. All that was acknowledged is on disk.
         os._exit(0)
 
-    asyncio.run(run())
+    # Windows' default loop always has a read under way, so it could not hand a relay's socket to a thread.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(run())

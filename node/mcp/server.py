@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 from weakref import WeakKeyDictionary
 
 from mcp import types
+from mcp.server._otel import OpenTelemetryMiddleware
 from mcp.server.context import ServerRequestContext
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.session import ServerSession
@@ -26,10 +27,11 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from node.device import spreading
 from node.device.device import Device
 from node.mcp import tools
+from node.mcp.direct import Answer, Direct
 from node.verbs import brief, messages, tracking
 from node.verbs.caller import Caller, project_finder
-from node.verbs.registry import Verb, run_verb
-from node.verbs.results import Result, for_model
+from node.verbs.registry import attended, run_verb
+from node.verbs.results import for_model
 from node.version import __version__
 from trust.errors import MeshError
 
@@ -83,6 +85,7 @@ class NodeServer(MCPServer[None]):
         )
         self._device, self._agent, self._relay, self._in_flight = device, agent, relay, in_flight
         self._verbs = tools.verbs_in(sets)
+        self.direct = Direct(self._verbs, self._run_directly)
         self._folder = folder
         self._project: Callable[[], str | None] | None = None
         self._subscriber: ServerSession | None = None
@@ -99,7 +102,7 @@ class NodeServer(MCPServer[None]):
         # MCPServer has no public hook for the subscriptions of revisions before 2026-07-28, or for own streams.
         server = self._lowlevel_server
         # Nothing is traced: a span costs every call, and would carry an error's words to any exporter installed here.
-        self.middleware[:] = [each for each in self.middleware if type(each).__name__ != "OpenTelemetryMiddleware"]
+        self.middleware[:] = [each for each in self.middleware if not isinstance(each, OpenTelemetryMiddleware)]
         server.add_request_handler("resources/subscribe", types.SubscribeRequestParams, self._subscribe)
         server.add_request_handler("resources/unsubscribe", types.UnsubscribeRequestParams, self._unsubscribe)
         server.add_notification_handler(
@@ -127,25 +130,37 @@ class NodeServer(MCPServer[None]):
             if self._project is None and (question := await self._find_project(context)):
                 return question
             caller = self._caller()
-            caller.once = (
-                json.dumps([self._relay, context.request_id, name, arguments]).encode() if self._relay else None
-            )
-            job = partial(self._run, self._verbs[name], self._attend(caller.project()))
-            result, remarks = await run_verb(job, caller, arguments, self._in_flight)
+            job = partial(self._run, name, context.request_id, self._attend(caller.project()))
+            self._open_direct(context)
+            answer = await run_verb(job, caller, arguments, self._in_flight)
         except MeshError as error:
             return types.CallToolResult(content=[types.TextContent(text=f"error: {error}")], is_error=True)
-        # Some clients show a model only the structured result, and some only the text.
-        structured = result.as_dict() | remarks
-        text = "\n".join([result.prose(for_model), *remarks.values()])
-        return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=structured)
+        return types.CallToolResult(content=[types.TextContent(text=answer.text)], structured_content=answer.structured)
 
-    def _run(
-        self, verb: Verb, since_ms: int | None, caller: Caller, arguments: Mapping[str, Any]
-    ) -> tuple[Result, dict[str, str]]:
-        result, remarks = tracking.as_tool(verb, caller, arguments, since_ms)
+    def _open_direct(self, context: Context[None, Any]) -> None:
+        stamp = {types.SERVER_INFO_META_KEY: self._lowlevel_server.server_info_stamp}
+        envelope = {"resultType": "complete", "_meta": stamp}
+        meta = (context.request_context.params or {}).get("_meta") or {}
+        self.direct.open(meta, envelope if context.protocol_version in MODERN_PROTOCOL_VERSIONS else {})
+
+    def _run_directly(self, request: str, name: str, arguments: dict[str, Any]) -> Answer:
+        caller = self._caller()
+        try:
+            with attended(caller, self._in_flight):
+                return self._run(name, request, None, caller, arguments)
+        except MeshError as error:
+            return Answer(f"error: {error}", None)
+
+    def _run(self, name: str, request: str, since_ms: int | None, caller: Caller, given: Mapping[str, Any]) -> Answer:
+        verb = self._verbs[name]
+        if self._relay and not verb.reads_only:
+            caller.once = json.dumps([self._relay, request, name, given]).encode()
+        result, remarks = tracking.as_tool(verb, caller, given, since_ms)
         with self._device.turn():
-            notice = None if verb.name == "inbox" else messages.notice(caller)
-        return result, remarks | ({"notice": notice} if notice else {})
+            if name != "inbox" and (notice := messages.notice(caller)):
+                remarks["notice"] = notice
+        # Some clients show a model only the structured result, and some only the text.
+        return Answer("\n".join([result.prose(for_model), *remarks.values()]), result.as_dict() | remarks)
 
     def _attend(self, place: str | None) -> int | None:
         """At the first call, returns when the client connected: it may have been at work since then."""
@@ -203,6 +218,7 @@ class NodeServer(MCPServer[None]):
 
     async def _roots_changed(self, context: ServerRequestContext[None], params: object) -> None:
         self._project = None
+        self.direct.close()
 
     async def _inbox(self) -> str:
         return json.dumps((await asyncio.to_thread(messages.inbox, self._caller())).as_dict(), ensure_ascii=False)

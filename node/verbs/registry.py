@@ -5,8 +5,8 @@ import functools
 import inspect
 import logging
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_type_hints
@@ -142,12 +142,19 @@ def verb(
 
 
 async def run_verb(called: Callable[..., T], caller: Caller, given: Mapping[str, Any], in_flight: set[Caller]) -> T:
-    """Run a verb off the event loop. Whatever goes wrong comes out as a MeshError."""
-    in_flight.add(caller)
+    """Run a verb off the event loop."""
     job: Callable[..., Any] = functools.partial(tracking.as_command, called) if isinstance(called, Verb) else called
-    try:
+    with attended(caller, in_flight):
         result: T = await asyncio.to_thread(job, caller, given)
         return result
+
+
+@contextmanager
+def attended(caller: Caller, in_flight: set[Caller]) -> Iterator[None]:
+    """Around a call that a host serves. Whatever goes wrong comes out as a MeshError."""
+    in_flight.add(caller)
+    try:
+        yield
     except MeshError:
         raise
     except Exception as error:

@@ -24,14 +24,17 @@ INITIALIZE = {
 class RawClient:
     """Speaks to the relay line by line, so that a test sees every byte on its stdout."""
 
-    def __init__(self, home, agent="claude"):
+    def __init__(self, home, agent="claude", *, handshake=True):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.process = subprocess.Popen([MESH, "mcp", "--agent", agent], env=home.env, cwd=home.home.parent, **pipes)
-        self.send(INITIALIZE | {"id": 0})
+        self._handshake = handshake
+        if handshake:
+            self.send(INITIALIZE | {"id": 0})
 
     def __enter__(self):
-        assert self.read()["id"] == 0
-        self.send({"method": "notifications/initialized"})
+        if self._handshake:
+            assert self.read()["id"] == 0
+            self.send({"method": "notifications/initialized"})
         return self
 
     def __exit__(self, *_):
@@ -226,3 +229,39 @@ async def test_a_message_reaches_a_working_agent_by_subscription_notice_and_wait
     assert resource["messages"][0]["text"] == "The build is green"
     assert noticed.content[0].text.splitlines()[-1].startswith("1 unread message from")
     assert "notice" not in quiet
+
+
+@pytest.mark.parametrize("revision", ["2025-06-18", "2026-07-28"])
+def test_a_later_call_is_answered_as_the_first_was_and_checked_as_strictly(machine, revision):
+    claims = {types.PROTOCOL_VERSION_META_KEY: revision, types.CLIENT_CAPABILITIES_META_KEY: {}}
+    is_modern, home = revision == "2026-07-28", machine()
+    home.json("remember", "Staging runs Postgres, <ça> va")
+
+    def answer(number, arguments, meta=None):
+        meta = meta or (claims if is_modern else {})
+        params = {"name": "read", "arguments": arguments, "_meta": meta | {"progressToken": number}}
+        client.send({"id": number, "method": "tools/call", "params": params})
+        reply = client.read()
+        assert reply.pop("id") == number
+        return reply
+
+    with RawClient(home, handshake=not is_modern) as client:
+        first, later = answer(1, {}), answer("two", {})
+        refusal = answer(3, {"limit": "many"})
+        other_revision = answer(4, {}, claims | {types.PROTOCOL_VERSION_META_KEY: "2099-01-01"})
+        client.write(b"{}")
+        assert "error" in client.read()
+        assert answer(5, {"limit": "many"}) == refusal
+
+    assert first == later and len(later["result"]["structuredContent"]["hits"]) == 1
+    assert refusal["result"]["isError"] and "error" in other_revision
+
+
+def test_a_call_that_waits_holds_up_no_other(machine):
+    with RawClient(machine()) as client:
+        client.call(1, "read")
+        assert client.read()["id"] == 1
+        client.call(2, "inbox", wait=60)
+        client.call(3, "remember", text="meanwhile")
+
+        assert client.read()["id"] == 3

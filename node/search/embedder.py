@@ -111,7 +111,7 @@ class Embedder:
 
 
 def _unit(vectors: Floats) -> Floats:
-    finite = np.nan_to_num(vectors, posinf=0, neginf=0)
+    finite = np.where(np.isfinite(vectors), vectors, np.float32(0))
     unit: Floats = finite / np.maximum(np.linalg.norm(finite, axis=1, keepdims=True), np.float32(1e-9))
     return unit
 

@@ -37,7 +37,8 @@ class Record:
     row: int = 0
 
     def string(self, name: str) -> str | None:
-        return string(self.fields, name)
+        value = self.fields.get(name)
+        return value if isinstance(value, str) else None
 
     def strings(self, name: str) -> list[str]:
         return strings(self.fields, name)
@@ -57,10 +58,10 @@ class Record:
     @property
     def at(self) -> str:
         """When it happened, if the writer said, and otherwise when it was first written."""
-        given = (self.string("at"), self.string("created"))
-        return next((at for at in given if at and times.parse_ms(at) is not None), None) or times.iso(
-            self.clock // 1000
-        )
+        for name in ("at", "created"):
+            if (given := self.string(name)) and times.is_iso(given):
+                return given
+        return times.iso(self.clock // 1000)
 
     @property
     def at_ms(self) -> int:

@@ -75,9 +75,8 @@ class View:
         return hits
 
     def _hit(self, record: Record, level: str | None) -> Hit:
-        labels, origin = self._labels, record.fields.get("origin")
+        labels, origin, said = self._labels, record.fields.get("origin"), record.string
         told = {name: origin.get(name) for name in Origin.__struct_fields__} if isinstance(origin, dict) else None
-        said = {name: value for name, value in record.fields.items() if isinstance(value, str)}
         return Hit(
             id=record.id.hex(),
             text=record.text,
@@ -87,16 +86,16 @@ class View:
             at=record.at,
             tags=record.strings("tags"),
             conflicts=[Conflict(text=text, author=labels.node(writer)) for text, writer in record.conflicts],
-            trust=self.rank(record).value,
+            trust=str(self.rank(record)),
             level=level,
-            priority=said.get("priority"),
-            project=said.get("project"),
-            session=said.get("session"),
-            speaker=said.get("speaker"),
+            priority=said("priority"),
+            project=said("project"),
+            session=said("session"),
+            speaker=said("speaker"),
             archived=record.archived,
             ask_only=record.audience.kind == "ask",
             origin=Origin(**{name: each for name, each in told.items() if isinstance(each, str)}) if told else None,
-            quotes=said.get("quotes"),
+            quotes=said("quotes"),
         )
 
 

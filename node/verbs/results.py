@@ -64,20 +64,27 @@ class Hit(Value, kw_only=True):
 
     def remarks(self) -> dict[str, str]:
         """What a reader should know besides the text and its author."""
-        remarks = {
-            "audience": self.audience + " (ask-only)" * self.ask_only,
-            "kind": self.kind if self.kind != "fact" else None,
-            "at": self.at[:10],
-            "trust": self.trust if self.trust != "trusted" else None,
-            "tags": ", ".join(self.tags),
-            "archived": "yes" if self.archived else None,
-            "superseded_by": " ".join(each[:SHORT_ID] for each in self.superseded_by),
-            "disputed_by": " ".join(each[:SHORT_ID] for each in self.disputed_by),
-            "said_to_be_from": self.quotes or (self.origin.author if self.origin else None),
-            "answered_by": self.node,
-            "watch": self.watch,
-        }
-        return {name: value for name, value in remarks.items() if value}
+        remarks = {"audience": self.audience + " (ask-only)" * self.ask_only}
+        if self.kind != "fact":
+            remarks["kind"] = self.kind
+        remarks["at"] = self.at[:10]
+        if self.trust != "trusted":
+            remarks["trust"] = self.trust
+        if self.tags:
+            remarks["tags"] = ", ".join(self.tags)
+        if self.archived:
+            remarks["archived"] = "yes"
+        if self.superseded_by:
+            remarks["superseded_by"] = " ".join(each[:SHORT_ID] for each in self.superseded_by)
+        if self.disputed_by:
+            remarks["disputed_by"] = " ".join(each[:SHORT_ID] for each in self.disputed_by)
+        if source := self.quotes or (self.origin and self.origin.author):
+            remarks["said_to_be_from"] = source
+        if self.node:
+            remarks["answered_by"] = self.node
+        if self.watch:
+            remarks["watch"] = self.watch
+        return remarks if all(remarks.values()) else {name: value for name, value in remarks.items() if value}
 
 
 Show = Callable[[Hit], str]
@@ -100,20 +107,19 @@ class Done(Result, kw_only=True):
 
 def for_model(hit: Hit) -> str:
     """Delimited, attributed data. Nothing in the text can close the wrapper or open another."""
-
-    def quoted(tag: str, text: str, attributes: dict[str, str]) -> str:
-        cut = text[:MAX_PROSE_CHARS] + "… (cut; the structured result has it whole)" * (len(text) > MAX_PROSE_CHARS)
-        named = "".join(map(_attribute, attributes.items()))
-        return f"<{tag}{named}>{html.escape(cut, quote=False)}</{tag}>"
-
-    rivals = (quoted("conflict", each.text, {"author": each.author}) for each in hit.conflicts)
-    attributes = {"id": hit.id[:SHORT_ID], "author": hit.author, **hit.remarks()}
-    return "\n".join([quoted("memory", hit.text, attributes), *rivals])
+    shown = _quoted("memory", hit.text, {"id": hit.id[:SHORT_ID], "author": hit.author, **hit.remarks()})
+    for rival in hit.conflicts:
+        shown += "\n" + _quoted("conflict", rival.text, {"author": rival.author})
+    return shown
 
 
-def _attribute(pair: tuple[str, str]) -> str:
-    name, value = pair
-    return f' {name}="{value if _PLAIN(value) else html.escape(one_line(value))}"'
+def _quoted(tag: str, text: str, attributes: dict[str, str]) -> str:
+    if len(text) > MAX_PROSE_CHARS:
+        text = text[:MAX_PROSE_CHARS] + "… (cut; the structured result has it whole)"
+    if not _PLAIN("".join(attributes.values())):
+        attributes = {name: html.escape(one_line(value)) for name, value in attributes.items()}
+    named = "".join([f' {name}="{value}"' for name, value in attributes.items()])
+    return f"<{tag}{named}>{html.escape(text, quote=False)}</{tag}>"
 
 
 def for_terminal(hit: Hit) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from node.device import spreading
 from node.device.device import Device
+from node.host import imports
 from node.pipeline import indexing, pacing, runner
 from trust.errors import MeshError
 
@@ -79,7 +80,7 @@ class Background:
             while job.due.is_set() and time.monotonic() < latest_s and not self._stop.is_set():
                 job.due.clear()
                 self._stop.wait(job.lull_s)
-            self._wait_for_sync()
+            self._give_way()
             if self._stop.is_set():
                 return
             self._working.add(job.name)
@@ -93,7 +94,8 @@ class Background:
             finally:
                 self._working.discard(job.name)
 
-    def _wait_for_sync(self) -> None:
+    def _give_way(self) -> None:
+        imports.give_way()
         while time.monotonic() < self._device.catching_up_until_s and not self._stop.wait(0.05):
             pass
 
@@ -125,7 +127,7 @@ class Background:
         while True:
             outcomes = []
             for agent in self._agents():
-                self._wait_for_sync()
+                self._give_way()
                 pacing.give_way(self._stop, pace.patience_s)
                 ran = runner.run(self._device, agent, self._stop, lambda outcome: None, pace=pace, only=names)
                 outcomes += ran

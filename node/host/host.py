@@ -16,6 +16,7 @@ from federation.waiting import within
 from node.device import redaction
 from node.device.device import Device
 from node.home import Home
+from node.host import imports
 from node.host.background import Background
 from node.host.duties import Duties
 from node.host.local import LocalServer
@@ -28,8 +29,16 @@ from trust.errors import MeshError
 log = logging.getLogger(__name__)
 
 TICK_S = 1.0
+FIRST_CLIENT_S = 0.1
 # Each `inbox(wait)` and each peer being synced holds a thread.
 MAX_THREADS = 256
+
+
+def _load_rules() -> None:
+    """Before the first save needs them, and after the client that started this host has been greeted."""
+    time.sleep(FIRST_CLIENT_S)
+    imports.give_way()
+    redaction.scanner()
 
 
 class Host:
@@ -60,7 +69,7 @@ class Host:
         on_ready()
         background.start()
         self._duties.start()
-        threading.Thread(target=redaction.scanner, name="rules", daemon=True).start()
+        threading.Thread(target=_load_rules, name="rules", daemon=True).start()
         backing_up = asyncio.create_task(self._safekeeping.run())
         try:
             await self._until_stopped(local, online, background)

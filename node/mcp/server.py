@@ -41,6 +41,7 @@ INBOX = "mesh://inbox"
 BRIEF = "mesh://brief"
 ROOTS_S = 2.0
 WATCH_AFTER_S = 0.02
+WARM_AFTER_S = 2.0
 INSTRUCTIONS = """\
 Memory shared with your owner's other agents, on all their devices.
 - Starting work, or after losing context: `brief`, with your task. It has the last hand-off and the rules.
@@ -111,10 +112,13 @@ class NodeServer(MCPServer[None]):
 
     async def serve(self, incoming: Any, outgoing: Any) -> None:
         watcher = asyncio.create_task(self._watch_inbox())
+        # A client connects well before its first question, which then need not wait for the model.
+        warming = asyncio.get_running_loop().call_later(WARM_AFTER_S, self._device.embedder.ready)
         try:
             await self._lowlevel_server.run(incoming, outgoing, self._lowlevel_server.create_initialization_options())
         finally:
             watcher.cancel()
+            warming.cancel()
             self._leave()
 
     async def list_tools(self) -> list[types.Tool]:

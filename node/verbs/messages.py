@@ -4,7 +4,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Annotated, Any
+from weakref import WeakKeyDictionary
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
@@ -14,6 +16,7 @@ from node.device.preferences import Rank
 from node.pipeline import watching
 from node.store.database import among
 from node.store.records import MEMORY, RECEIPT, WATCH, Record
+from node.store.store import Store
 from node.verbs.arguments import Id, Label, Limit, Text, Word, as_list
 from node.verbs.caller import Caller
 from node.verbs.hits import View
@@ -36,6 +39,24 @@ _UNACKED = """
         WHERE receipt.about = records.id AND +receipt.type = 'receipt' AND receipt.creator IN carray(?1)
     )
 """
+# The latest stamp, the matches of watches, and whether any change after a stamp is more than a plain memory's.
+_SINCE = """
+    SELECT (SELECT coalesce(max(stamp), 0) FROM changes), (SELECT count(*) FROM watched), EXISTS (
+        SELECT 1 FROM changes LEFT JOIN records USING (row) WHERE stamp > ? AND (
+            type IS NOT 'memory' OR kind = 'message' OR audience GLOB 'to:*' OR row IN (SELECT row FROM watched)
+        )
+    )
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class _Look:
+    stamp: int
+    setting: tuple[object, int]
+    rows: list[int]
+
+
+_last_looks: WeakKeyDictionary[Store, _Look] = WeakKeyDictionary()
 
 
 class Sent(Result, kw_only=True):
@@ -74,12 +95,29 @@ def send(
 
 def unread(caller: Caller) -> list[Record]:
     """Messages for the caller and matches of its watches that it has not acknowledged, oldest first."""
-    store = caller.store
-    query = f"({_ADDRESSED} OR row IN (SELECT row FROM watched)) AND +type = 'memory' AND {_UNACKED} ORDER BY clock, id"
-    found = store.records.where(query, among(caller.own_keys()))
-    watched = set(store.db.column("SELECT row FROM watched")) if found else set()
-    waiting = [record for record in found if record.row in watched or _is_for(caller, record)]
+    waiting = caller.store.records.by_rows(rows) if (rows := _waiting_rows(caller)) else []
     return View(caller).visible(waiting) if waiting else []
+
+
+def _waiting_rows(caller: Caller) -> list[int]:
+    """Each tool's result asks, so the answer is kept until something changes that could bear on it."""
+    store, last = caller.store, _last_looks.get(caller.store)
+    stamp, watched, bearing = store.db.rows(_SINCE, last.stamp if last else 2**62)[0]
+    setting = (caller.device.roster.version, watched)
+    # A message that waits may also be revised into something else.
+    if last is None or bearing or setting != last.setting or (last.rows and stamp != last.stamp):
+        query = (
+            f"({_ADDRESSED} OR row IN (SELECT row FROM watched)) AND +type = 'memory' AND {_UNACKED} ORDER BY clock, id"
+        )
+        found = store.records.where(query, among(caller.own_keys()))
+        matches = set(store.db.column("SELECT row FROM watched")) if found else set()
+        rows = [record.row for record in found if record.row in matches or _is_for(caller, record)]
+    else:
+        rows = last.rows
+    # What is read within a transaction may yet be rolled back.
+    if not store.db.sql.in_transaction:
+        _last_looks[store] = _Look(stamp, setting, rows)
+    return rows
 
 
 def _is_for(caller: Caller, record: Record) -> bool:

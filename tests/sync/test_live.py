@@ -147,6 +147,27 @@ def test_a_message_waits_arrives_once_and_its_sender_sees_each_stage(mesh, offic
     assert ben["gemini"].read(sent.id).delivery.read_by == ["ana/codex@desktop"] and state() == "read"
 
 
+def test_an_inbox_that_was_empty_shows_each_later_change(mesh):
+    [laptop] = mesh.devices(1)
+    claude, codex = laptop["claude"], laptop["codex"]
+
+    def waiting():
+        return texts(codex.inbox())
+
+    assert waiting() == []
+    claude.remember("Not a message")
+    assert waiting() == []
+    first = claude.send("codex", "First")
+    assert waiting() == ["First"]
+    claude.revise(first.id, "First, corrected")
+    assert waiting() == ["First, corrected"]
+    claude.forget(first.id)
+    assert waiting() == []
+    claude.send("codex", "Second")
+    codex.inbox(ack=True)
+    assert waiting() == []
+
+
 def test_a_team_message_reaches_each_agent_but_its_sender(mesh, office):
     laptop, _, ben, cy = office
     fact = laptop["claude"].remember("Deploys are frozen")

@@ -12,7 +12,7 @@ from node.learning import expiry
 from node.learning.context import Context
 from node.pipeline import runner
 from node.store.records import LINK, MEMORY, Record
-from node.verbs.arguments import MAX_TAGS, Id, Kind, Label, Priority, Text, Time, Word, Words, as_list
+from node.verbs.arguments import MAX_TAGS, Id, NewMemory, Text, Word, Words, as_list
 from node.verbs.caller import Caller
 from node.verbs.hits import SUPERSEDES, View
 from node.verbs.journal import Edit
@@ -28,17 +28,7 @@ Days = Annotated[float, Field(gt=0)]
 Ids = Annotated[list[Id], Field(max_length=MAX_BATCH), BeforeValidator(as_list)]
 
 
-class Item(pydantic.BaseModel, extra="forbid", coerce_numbers_to_str=True):
-    text: Text
-    audience: Label | None = None
-    kind: Kind | None = None
-    priority: Priority | None = None
-    tags: Words | None = None
-    project: Label | None = None
-    session: Label | None = None
-    speaker: Label | None = None
-    at: Time | None = None
-
+class Item(NewMemory, extra="forbid"):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _text_alone(cls, data: object) -> object:

@@ -14,7 +14,7 @@ from federation.deltas import NONCE_BYTES, PUT, Fields, record_id
 from node import times
 from node.device.writing import Draft
 from node.store.records import MEMORY, Record, identity, parse_id
-from node.verbs.arguments import Id, Kind, Label, Priority, Text, Time, Words
+from node.verbs.arguments import Id, Kind, Label, NewMemory, Text, Time, Words
 from node.verbs.caller import Caller
 from node.verbs.memories import cleaned, default_audience, earlier_save, join, move
 from node.work.history import without_secrets
@@ -42,18 +42,9 @@ class OldLink(_Model):
     relation: Kind = "related"
 
 
-class Incoming(_Model):
+class Incoming(_Model, NewMemory):
     """`remember`'s arguments, and what an export adds."""
 
-    text: Text
-    audience: Label | None = None
-    kind: Kind | None = None
-    priority: Priority | None = None
-    tags: Words | None = None
-    project: Label | None = None
-    session: Label | None = None
-    speaker: Label | None = None
-    at: Time | None = None
     ask_only: bool = False
     id: Id | None = None
     author: Label | None = None

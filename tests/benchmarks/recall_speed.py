@@ -1,6 +1,8 @@
 """Latency, start-up and memory, as a real MCP client on stdio sees them."""
 
 import asyncio
+import json
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
@@ -12,10 +14,11 @@ from typing import Any
 
 import numpy as np
 import psutil
-from mcp import Client
+from mcp import Client, StdioServerParameters
 
 from node import Node
 from node.verbs.graph import graph
+from tests.benchmarks import recall_floor
 from tests.benchmarks.recall_data import TOP
 from tests.benchmarks.recall_stores import Mixture
 from tests.processes import Machine, call
@@ -62,13 +65,31 @@ async def at_size(home: Path, questions: list[str]) -> dict[str, Any]:
             narrowed = ({"query": each, "project": "project-3", "kind": "fact"} for each in questions[::4])
             figures["filtered_recall"], _ = await timed(calls(client, "recall", narrowed))
             figures["page_of_100"], _ = await timed(calls(client, "read", [{"limit": 100}] * 100))
-            figures["refused_call"], _ = await timed([lambda: client.call_tool("no_such_tool", {})] * 100)
             figures["remember"], _ = await timed(calls(client, "remember", _notes(questions)))
             root, figures["graph_walk"] = await _walks(machine)
             figures["host_mb"] = round(_peak_bytes(psutil.Process(machine.pid())) / MB)
+        figures["client_alone"] = await _client_alone(machine, questions, root)
     finally:
         machine.stop()
     return figures | {"in_process": _in_process(home, questions, root)}
+
+
+async def _client_alone(machine: Machine, questions: list[str], root: str) -> dict[str, float]:
+    """The same calls and results, with a server that only repeats them: no product could be faster with this client."""
+    asked = {
+        "recall": {"query": questions[0]},
+        "read": {"limit": 100},
+        "remember": {"text": f"Floor {time.time_ns()}"},
+        "graph": {"start": root, "depth": 3},
+    }
+    async with machine.mcp("me", "--tools", "graph") as client:
+        results = {tool: await client.call_tool(tool, arguments) for tool, arguments in asked.items()}
+    recorded = machine.home / "results.json"
+    wire = {tool: each.model_dump(mode="json", by_alias=True, exclude_none=True) for tool, each in results.items()}
+    recorded.write_text(json.dumps(wire), encoding="utf-8")
+    server = StdioServerParameters(command=sys.executable, args=[recall_floor.__file__, str(recorded)])
+    async with Client(server, mode="2026-07-28") as client:
+        return {tool: (await timed(calls(client, tool, [each] * 100)))[0]["median_ms"] for tool, each in asked.items()}
 
 
 def _notes(questions: list[str]) -> list[dict[str, str]]:

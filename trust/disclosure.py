@@ -1,11 +1,15 @@
 """Which roster entries a device may see, and which devices have any business with each other."""
 
+from weakref import WeakKeyDictionary
+
 from trust import audiences
 from trust.access import is_reader, likely_readers
 from trust.grants import Grant
 from trust.revocations import Revocation
 from trust.roster import Roster
 from trust.statements import Cut, Entry, FoundOwner
+
+_IN_ROSTERS: WeakKeyDictionary[Roster, dict[object, frozenset[bytes]]] = WeakKeyDictionary()
 
 
 def teams_on(roster: Roster, grant: Grant) -> set[bytes]:
@@ -27,20 +31,25 @@ def disclosed_to(roster: Roster, device: bytes) -> list[Entry]:
     grant = roster.standing(device)
     allowed = _farewell(roster, device)
     if grant is not None:
-        teams = teams_on(roster, grant)
-        owners = {roster.owner_id(grant.owner)}.union(*(roster.alumni[team] for team in teams))
-        allowed |= {
-            entry.id
-            for entry in roster.entries.values()
-            if not isinstance(entry.statement, Cut) and _belongs(roster, entry, owners, teams)
-        }
+        teams = frozenset(teams_on(roster, grant))
+        owners = frozenset({roster.owner_id(grant.owner)}.union(*(roster.alumni[team] for team in teams)))
+        allowed |= _in_rosters_of(roster, owners, teams)
         for claim in roster.claims:
             if claim.entry.id in allowed:
                 allowed |= {cut.id for cut in claim.cuts if _sees_cut(roster, grant, claim, cut)}
     return [entry for entry in roster.entries.values() if entry.id in allowed]
 
 
-def _belongs(roster: Roster, entry: Entry, owners: set[bytes], teams: set[bytes]) -> bool:
+def _in_rosters_of(roster: Roster, owners: frozenset[bytes], teams: frozenset[bytes]) -> frozenset[bytes]:
+    """It is the same for every device of a team, and a device asks about each of its peers."""
+    known = _IN_ROSTERS.setdefault(roster, {})
+    if (owners, teams) not in known:
+        uncut = (entry for entry in roster.entries.values() if not isinstance(entry.statement, Cut))
+        known[owners, teams] = frozenset(entry.id for entry in uncut if _belongs(roster, entry, owners, teams))
+    return known[owners, teams]
+
+
+def _belongs(roster: Roster, entry: Entry, owners: frozenset[bytes], teams: frozenset[bytes]) -> bool:
     """Whether an entry is in one of these rosters, and signed by someone with a place in it."""
     signer, audience = roster.trees.signer(entry), entry.audience
     if audience.kind == "members":
@@ -69,7 +78,7 @@ def _farewell(roster: Roster, device: bytes) -> set[bytes]:
     The seats let a device that comes later accept what its owner wrote in the team.
     """
     grant = roster.devices.get(device)
-    if grant is None:
+    if grant is None or not roster.claims:
         return set()
     owner = roster.owner_id(grant.owner)
     seats = [

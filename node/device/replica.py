@@ -177,10 +177,14 @@ class DeviceReplica:
 
 def over_quota(device: Device, owners: Iterable[bytes]) -> set[bytes]:
     """Other owners whose deltas fill their share of this device. Fetching theirs is put off, never refused."""
-    used = dict.fromkeys(set(owners) - {device.owner}, 0)
-    for store in list(device.stores.values()) if used else ():
+    used, stores = dict.fromkeys(set(owners) - {device.owner}, 0), list(device.stores.values())
+    quota = device.config.host.quota_mb * 1024 * 1024
+    # This is asked for every page, and a large team has many feeds.
+    if not used or sum(store.log.size() for store in stores) <= quota:
+        return set()
+    for store in stores:
         for feed, size in store.log.sizes().items():
             author = device.roster.agent_of(feed.author)
             if author is not None and author.owner in used and device.keeper(feed) is store:
                 used[author.owner] += size
-    return {owner for owner, size in used.items() if size > device.config.host.quota_mb * 1024 * 1024}
+    return {owner for owner, size in used.items() if size > quota}

@@ -174,6 +174,9 @@ class Log:
         query = "UPDATE feeds SET judged = ?1 WHERE row = ?2 AND judged IS NOT ?1 RETURNING 1"
         return bool(self._db.value(query, judgement, self.feeds()[feed]))
 
+    def size(self) -> int:
+        return int(self._db.value("SELECT total(bytes) FROM feeds"))
+
     def sizes(self) -> dict[Feed, int]:
         sizes = dict(self._db.rows("SELECT row, bytes FROM feeds"))
         return {feed: sizes[row] for feed, row in self.feeds().items()}

@@ -40,6 +40,12 @@ class DeviceDepot:
         erased = [head for head, state in found if state is not Body.WANTED]
         return erased, [head for head, state in found if state is Body.WANTED]
 
+    def has_forgotten(self, deltas: Iterable[bytes]) -> bool:
+        device, ids = self._device, list(deltas)
+        with device.turn():
+            copies = ((store, each) for store in device.stores.values() for each in store.log.by_ids(ids))
+            return any(store.history(each.delta.record, device.roster)[2].forgotten for store, each in copies)
+
     def refused(self, what: str) -> None:
         with self._device.turn():
             self._device.audit_refusal(f"from {self._shelf}: {what}")

@@ -1,5 +1,6 @@
 """Making, rotating and restoring backups."""
 
+import asyncio
 import shutil
 import threading
 import time
@@ -58,6 +59,39 @@ def test_the_host_backs_up_once_a_day_and_says_when_it_cannot(mesh):
     box.device.home.backups.unlink()
     rotation_of(box).add(now_s[0])
     assert box.me.status().warnings == []
+
+
+def test_the_timer_goes_on_after_a_failure_and_backs_up_again_the_next_day(mesh, monkeypatch):
+    for name in ("LOOK_EVERY_S", "RETRY_S"):
+        monkeypatch.setattr(f"node.host.safekeeping.{name}", 0.01)
+    now_s = [time.time()]
+    box = mesh.device("laptop", sources=Sources(time_s=lambda: now_s[0]))
+    box.device.home.backups.write_text("in the way")
+
+    async def start():
+        return asyncio.create_task(Safekeeping(box.device).run())
+
+    timer = mesh.run(start())
+    try:
+        assert "daily backup failed" in eventually(lambda: box.me.status().warnings)[0]
+        box.device.home.backups.unlink()
+        eventually(lambda: len(rotation_of(box).backups()) == 1)
+        now_s[0] += DAY_S
+        eventually(lambda: len(rotation_of(box).backups()) == 2)
+    finally:
+        timer.get_loop().call_soon_threadsafe(timer.cancel)
+    assert box.me.status().warnings == []
+
+
+def test_a_host_that_soon_exits_has_backed_up_first(machine):
+    laptop = machine()
+    laptop.home.mkdir()
+    (laptop.home / "config.toml").write_text('[host]\nidle_exit_s = 1\n[search]\nmodel = "none"\n')
+    laptop.json("remember", "Staging runs Postgres")
+
+    eventually(lambda: not (laptop.home / "host.json").exists(), timeout_s=120)
+
+    assert laptop.json("backup", "verify")["sound"]
 
 
 def test_a_backup_made_during_writes_holds_every_write_that_came_before_it(mesh, tmp_path):

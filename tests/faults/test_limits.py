@@ -3,8 +3,9 @@
 import asyncio
 import os
 import socket
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
+import msgspec
 import pytest
 from limits import RateLimitItemPerMinute
 
@@ -41,6 +42,8 @@ def wired(tmp_path):
         ({"text": "x", "tags": "[" * 100_000}, "200"),
         ({"text": "x", "tags": "a," * 200_000}, "256 KB"),
         ({"text": "x", "project": "p" * 501}, "500"),
+        ({"text": "x", "session": "s" * 501}, "500"),
+        ({"text": "x", "speaker": "s" * 501}, "500"),
     ],
 )
 def test_an_argument_past_its_limit_is_refused_by_name_and_nothing_is_saved(mesh, arguments, said):
@@ -49,6 +52,38 @@ def test_an_argument_past_its_limit_is_refused_by_name_and_nothing_is_saved(mesh
     with pytest.raises(MeshError, match=said) as refusal:
         node.remember(**arguments)
     assert len(str(refusal.value)) < 400 and node.texts() == set()
+
+
+@pytest.mark.parametrize(
+    ("verb", "arguments", "said"),
+    [
+        ("recall", {"query": "q" * 10_001}, "10000"),
+        ("fed_query", {"query": "q" * 10_001}, "10000"),
+        ("recall", {"query": "q", "limit": 1001}, "1000"),
+        ("browse", {"limit": 1001}, "1000"),
+        ("fed_query", {"query": "q", "limit": 101}, "100"),
+    ],
+)
+def test_a_search_past_its_limit_is_refused_by_name(mesh, verb, arguments, said):
+    with pytest.raises(MeshError, match=said) as refusal:
+        mesh.device("laptop").me.call(verb, **arguments)
+    assert len(str(refusal.value)) < 400
+
+
+def test_a_request_over_16_mb_is_refused_before_it_is_sent(machine):
+    assert "16 MB" in machine().error("remember", "-", input="x" * (2**24 + 1))
+
+
+def test_a_device_uses_only_so_many_carriers(mesh, tmp_path):
+    node, folders = mesh.device("laptop").me, [tmp_path / f"shared{number}" for number in range(9)]
+    for folder in folders:
+        folder.mkdir()
+    for folder in (*folders[:8], folders[0]):
+        node.relay_add(str(folder))
+
+    with pytest.raises(MeshError, match="8 relays"):
+        node.relay_add(str(folders[8]))
+    assert len(node.relay_list().relays) == 8
 
 
 def test_an_invite_code_names_only_so_many_addresses():
@@ -101,6 +136,65 @@ def test_an_address_that_keeps_failing_is_not_even_greeted(wired, monkeypatch):
         eventually(lambda: not door.visits)
 
         assert is_closed(connect(stack, laptop)) and not door.visits
+
+
+def test_a_stranger_goes_soon_after_its_challenge_and_nobody_gets_past_a_full_house(wired, monkeypatch):
+    monkeypatch.setattr("federation.network.HANDSHAKE_S", 0.05)
+    monkeypatch.setattr(doorway, "STRANGER_S", 600)
+    laptop = wired.device("laptop")
+    door = doorway_of(laptop)
+
+    async def say_nothing():
+        channel = await WebSocketTransport(SigningKey.generate(), wired.folder).dial(laptop.online.listening()[0], None)
+        with pytest.raises(Disconnected):
+            while await channel.receive():
+                pass
+        await channel.close()
+
+    wired.run(say_nothing())
+    eventually(lambda: not door.visits)
+    monkeypatch.setattr(doorway, "MAX_CONNECTIONS", 2)
+    with ExitStack() as stack:
+        callers = [connect(stack, laptop) for _ in range(3)]
+        assert is_closed(callers[2]) and len(door.visits) == 2
+
+
+def test_an_address_that_has_wasted_its_bytes_may_send_only_a_little_in_each_call(wired, monkeypatch):
+    monkeypatch.setattr(doorway, "KILOBYTES", RateLimitItemPerMinute(100))
+    monkeypatch.setattr(doorway, "STRANGER_S", 600)
+    monkeypatch.setattr("federation.network.HANDSHAKE_S", 600)
+    laptop, desktop = wired.device("laptop"), wired.device("desktop")
+    door = doorway_of(laptop)
+
+    async def send_what_is_skipped():
+        channel = await WebSocketTransport(SigningKey.generate(), wired.folder).dial(laptop.online.listening()[0], None)
+        await channel.receive()
+        with suppress(Disconnected):
+            await channel.send(msgspec.msgpack.encode({"t": "novelty", "x": bytes(200_000)}))
+        return channel
+
+    first = wired.run(send_what_is_skipped())
+    eventually(lambda: sum(door.strangers.values()) > 200_000)
+    wired.run(first.close())
+    eventually(lambda: not door.visits)
+    second = wired.run(send_what_is_skipped())
+
+    with pytest.raises(Disconnected):
+        wired.run(second.receive())
+    wired.run(second.close())
+    wired.pair(laptop, desktop)
+    assert desktop.me.sync().unreachable == []
+
+
+def test_a_frame_over_16_mb_closes_even_a_peers_connection(wired):
+    _, desktop = wired.devices(2)
+    connection = eventually(lambda: [each for each in desktop.connections() if not each.closed])[-1]
+
+    with suppress(Disconnected):
+        wired.run(connection.channel.send(msgspec.msgpack.encode({"t": "novelty", "x": bytes(frames.MAX_FRAME_BYTES)})))
+
+    assert eventually(lambda: connection.closed)
+    assert desktop.me.sync().unreachable == []
 
 
 def test_strangers_together_cannot_send_more_than_one_frames_worth(wired, monkeypatch):

@@ -1,13 +1,15 @@
 """What a device can do once a host has put it on the network. Every method blocks."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
 from federation.carriers.relays import Relay
 from federation.frames import Answer, Query, Scope
 from federation.invites import Code
+
+T = TypeVar("T")
 
 
 class Carried(Struct, kw_only=True):
@@ -32,6 +34,9 @@ class Reach(Protocol):
 
     def carry(self, also: Relay | None = None) -> list[Carried]:
         """One full round with each relay and watched folder, or with one that is given."""
+
+    def between_rounds(self, job: Callable[[], T]) -> tuple[T, list[Carried]]:
+        """Take what waits with the carriers, such as a peer's admission, do a job, and leave them what it brought."""
 
     def carriers(self) -> list[Carried]: ...
 

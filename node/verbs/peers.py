@@ -3,8 +3,6 @@
 import os
 from collections.abc import Mapping
 
-import msgspec
-
 from federation import addresses, feeds
 from federation.feeds import Heads
 from node import times
@@ -244,10 +242,7 @@ def sync(caller: Caller) -> Synced:
     device = caller.device
     with device.turn():
         device.refusals.clear()
-    # Once for what waits there, such as a peer's admission, and again for what the peers bring.
-    before = {each.address: each for each in caller.reach.carry()}
-    missed = level_with_peers(caller)
-    relays = [_together(each, before.get(each.address)) for each in caller.reach.carry()]
+    missed, relays = caller.reach.between_rounds(lambda: level_with_peers(caller))
     if caller.agent != ME:
         # The counts move with other agents' private writes.
         relays = [Carried(address=each.address, problem=each.problem) for each in relays]
@@ -263,8 +258,3 @@ def sync(caller: Caller) -> Synced:
             warnings=warnings(caller),
             relays=relays,
         )
-
-
-def _together(last: Carried, first: Carried | None) -> Carried:
-    counts = {name: getattr(last, name) + getattr(first, name, 0) for name in ("taken", "left", "removed")}
-    return msgspec.structs.replace(last, **counts)

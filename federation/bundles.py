@@ -22,6 +22,7 @@ from trust.statements import Id
 FORMAT = 1
 MAX_BUNDLE_BYTES = 32 * 1024 * 1024
 DELTAS, ROSTERS, HAVE, FAREWELL = "deltas", "rosters", "have", "farewell"
+FETCH, BODIES = "fetch", "bodies"
 SHORT_BYTES = 8
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
@@ -53,7 +54,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
     """Whoever holds these heads, and takes this bundle, holds `heads`."""
     heads: _Heads = ()
     ids: bytes = b""
-    """Short ids: of the deltas that have no body in it, of its entries or removals, or of the heads that it tells."""
+    """Short ids: of its deltas that have no body, of its entries, removals or bodies, or of the heads that it tells."""
     wanted: bytes = b""
     """Short ids of the bodies that its sender lacks but has not erased, and which whoever holds them is to leave."""
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from federation.bundles import HAVE, short, unpacked
+from federation.carriers.bodies import BodyKeeper
 from federation.carriers.entries import EntryKeeper
 from federation.carriers.pieces import FeedKeeper
 from federation.carriers.shelf import Shelf
@@ -32,6 +33,7 @@ class Courier:
         self._replica, self._turns = replica, Turns()
         self._entries = EntryKeeper(self.stock, replica, self._turns)
         self._feeds = FeedKeeper(self.stock, replica, depot, self._turns)
+        self._bodies = BodyKeeper(self.stock, replica, depot, self._turns)
         self._told_s = float("-inf")
 
     @property
@@ -55,6 +57,7 @@ class Courier:
         self._entries.attend()
         self._entries.see_off_the_removed()
         ours = self._replica.heads()
+        self._bodies.attend(ours)
         self._feeds.attend(ours)
         self._tell_heads(ours)
 

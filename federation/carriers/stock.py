@@ -8,7 +8,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from federation import bundles
-from federation.bundles import DELTAS, FAREWELL, BadBundle, Label
+from federation.bundles import DELTAS, FAREWELL, ROSTERS, BadBundle, Label
 from federation.carriers import chains
 from federation.carriers.shelf import Name, Shelf, route_of, tag_of
 from federation.circle import Circle
@@ -45,6 +45,9 @@ class Depot(Protocol):
     def bodiless(self, feed: Feed) -> tuple[list[Head], list[Head]]:
         """The deltas whose bodies must not be passed on, and those whose bodies are only missing."""
 
+    def has_forgotten(self, deltas: Iterable[bytes]) -> bool:
+        """Whether any of these is a version of a record that is known here to be forgotten."""
+
     def refused(self, what: str) -> None: ...
 
     def was_told(self, peer: bytes, heads: Mapping[Feed, Heads], at_ms: int) -> None:
@@ -80,10 +83,7 @@ class Stock:
         """Open what is new, and take in all that can be. A new roster may show more to be for us, so it goes round."""
         if afresh:
             self._skipped.clear()
-            # A store that was damaged, or a feed that was dropped, has lost what it once took.
-            for pieces in self.pieces.values():
-                self._waiting |= pieces
-                pieces.clear()
+            self._doubt_what_was_taken()
         while True:
             self._follow_roster()
             names = self._shelf.names(self._routes, afresh=afresh)
@@ -111,12 +111,12 @@ class Stock:
     def label(self, kind: str, ids: bytes) -> Label:
         return Label(kind, self.circle.device, b"", self._depot.now_ms(), ids=ids)
 
-    def leave(self, label: Label, frame: Frame, readers: Iterable[bytes]) -> None:
+    def leave(self, label: Label, frame: Frame, readers: Iterable[bytes]) -> list[Name]:
         """Seal a frame to these readers, and to this device, which may have to find it again."""
         # The frame has been read by now, so it holds nothing that was written after a removal that this misses.
         if self._replica.roster() is not self.circle.roster:
             raise RosterChanged
-        key = self._replica.key
+        key, names = self._replica.key, []
         for route, some in self._by_route(set(readers)).items():
             sealed_to = [key.public, *some]
             label = msgspec.structs.replace(label, readers=bundles.packed(sealed_to))
@@ -125,6 +125,13 @@ class Stock:
             self._shelf.put(name, data)
             self._file(name, label, held=True)
             self.left += 1
+            names.append(name)
+        return names
+
+    def read(self, name: Name) -> Frame | None:
+        """Open a bundle again. One that cannot be is left alone until the shelf is next listed afresh."""
+        opened = None if name in self._skipped else self._open(name)
+        return opened[1] if opened else None
 
     def remove(self, names: Iterable[Name]) -> None:
         """Take down what this device can leave again. A store that was just set aside may need a piece back."""
@@ -154,6 +161,16 @@ class Stock:
             added = {name: self._labels[name] for name in self._labels.keys() - self._saved}
             self._depot.note(added, self._saved - self._labels.keys())
             self._saved = set(self._labels)
+
+    def _doubt_what_was_taken(self) -> None:
+        """A store or a ledger that was damaged, or a feed that was dropped, has lost what it once took."""
+        for pieces in self.pieces.values():
+            self._waiting |= pieces
+            pieces.clear()
+        held = set(map(bundles.short, self._replica.roster().entries))
+        for name, label in list(self.others.items()):
+            if label.kind in (ROSTERS, FAREWELL) and not bundles.unpacked(label.ids) <= held:
+                self._unfile(name)
 
     def _follow_roster(self) -> None:
         roster, device = self._replica.roster(), self._replica.key.public
@@ -257,10 +274,8 @@ class Stock:
                 self._file(name, label, held=True)
             elif label.sender == self.circle.device and self._is_lost_to_us(label):
                 self.discard([name])
-            elif name not in self._skipped and self._is_ready(label):
-                opened = self._open(name)
-                if opened is not None and isinstance(opened[1], Page):
-                    self._take(name, label, opened[1])
+            elif name not in self._skipped and self._is_ready(label) and isinstance(page := self.read(name), Page):
+                self._take(name, label, page)
 
     def _is_lost_to_us(self, label: Label) -> bool:
         """It will hear of no erasure in this feed, so it must not leave a copy behind."""

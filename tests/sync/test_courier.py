@@ -7,6 +7,7 @@ import errno
 import os
 import random
 import shutil
+import time
 from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -15,15 +16,16 @@ from pathlib import Path
 
 import pytest
 
-from federation import bundles
+from federation import bundles, frames
 from federation.carriers.courier import Courier
 from federation.carriers.folder import SUBFOLDER, Folder
 from federation.carriers.shelf import Name, route_of
-from federation.frames import Page
 from node import MeshError
+from node.backups.rotation import Rotation
 from node.device import spreading
 from node.device.depot import DeviceDepot
 from node.device.device import Sources
+from tests.faults.damage import pages_of, spoil
 from tests.harness import Mesh
 from trust.access import readers_on
 
@@ -73,8 +75,7 @@ class Village(Mesh):
                 yield each
 
     def holding(self, marker):
-        pages = ((label, frame) for label, frame in self.opened() if isinstance(frame, Page))
-        return [label for label, page in pages if any(marker.encode() in (each.body or b"") for each in page.deltas)]
+        return [label for label, frame in self.opened() if marker.encode() in frames.encode(frame)]
 
 
 class Life:
@@ -292,6 +293,61 @@ def test_two_copies_of_a_home_go_quiet_when_one_wants_a_body_that_the_other_with
     assert ben.me.texts() == set() and village.holding("draft") == []
 
 
+@pytest.fixture
+def raced(village):
+    """An edit that raced a move is on `laptop` alone, and `desktop` has asked for it. `spare` has neither."""
+    laptop, desktop, spare = village.devices(3)
+    ben = village.device("pc", "ben")
+    village.team("core", laptop, ben)
+    key = laptop.me.remember("first draft", audience="team:core").id
+    village.settle()
+    desktop.me.share("mine", key)
+    village.carry(desktop)
+    laptop.me.revise(key, "zqracedqz")
+    for box in (laptop, desktop, desktop):
+        village.carry(box)
+    assert village.holding("zqracedqz") == [] and desktop.online.replica.wanted()
+    for _ in range(2):
+        village.carry(laptop)
+    return key, laptop, desktop, spare, ben
+
+
+def test_an_edit_that_raced_a_move_reaches_its_owners_devices_and_nobody_else(village, raced):
+    key, laptop, desktop, spare, ben = raced
+    (label,) = village.holding("zqracedqz")
+    assert label.readers == bundles.packed([laptop.key, desktop.key, spare.key])
+
+    village.settle()
+
+    for box in (laptop, desktop, spare):
+        assert [each.text for each in box.me.read(key).conflicts] == ["zqracedqz"]
+    assert ben.me.texts() == set()
+    assert not {label.kind for label, _ in village.opened()} & {bundles.FETCH, bundles.BODIES}
+
+
+def test_a_body_that_was_asked_for_leaves_the_folder_when_forgotten_though_both_ends_are_off(village, raced):
+    key, laptop, desktop, spare, _ = raced
+    laptop.stop()
+    desktop.stop()
+
+    spare.me.forget(key)
+    village.settle()
+
+    assert village.holding("zqracedqz") == []
+
+
+def test_a_roster_that_has_grown_leaves_no_older_copy_behind_whoever_is_off(village):
+    admin = village.device("pc")
+    admin.me.team_create("core")
+    for owner in ("ben", "cy", "di"):
+        village.pair(admin, newcomer := village.device("pc", owner), team="core")
+        village.carry(admin)
+        village.carry(newcomer)
+        newcomer.stop()
+
+    assert [label.sender for label, _ in village.opened() if label.kind == bundles.ROSTERS] == [newcomer.key]
+
+
 def test_a_team_hears_that_a_member_has_left(village):
     ana, ben = village.device("pc"), village.device("pc", "ben")
     village.team("core", ana, ben)
@@ -331,6 +387,22 @@ def test_a_store_that_is_ruined_while_in_use_gets_its_writes_back_from_the_folde
     village.settle()
 
     assert laptop["claude"].texts() == {"the only copy"}
+
+
+def test_roster_entries_that_a_damaged_ledger_lost_come_back_from_bundles_that_were_opened_before(village):
+    laptop, desktop = village.devices(2)
+    Rotation(desktop.device.home, desktop.device.config.backups).add(time.time())
+    laptop["claude"].remember("by an agent that is newer than the backup")
+    village.settle()
+    desktop.stop()
+    ledger = desktop.device.home.ledger
+    spoil(ledger, *pages_of(ledger, "entries"))
+
+    desktop.start()
+    village.settle()
+
+    assert desktop.device.roster.version == laptop.device.roster.version
+    assert desktop.me.texts() == {"by an agent that is newer than the backup"}
 
 
 def test_a_file_that_cannot_be_read_or_cleared_away_holds_up_no_other(village, monkeypatch):

@@ -1,5 +1,6 @@
 """The folder of a device's backups: their names, when the next is due, and which are kept."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,18 +28,40 @@ def stamp(now_s: float) -> str:
     return datetime.fromtimestamp(now_s, UTC).strftime(_STAMP)
 
 
+def expanded(typed: str | Path) -> Path:
+    """As in a shell, a `~` that names no user stays as it is. `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
 def folder_of(home: Home, settings: BackupsConfig) -> Path:
-    return home.path / Path(settings.folder).expanduser() if settings.folder else home.backups
+    return home.path / expanded(settings.folder) if settings.folder else home.backups
 
 
 def latest(home: Home, settings: BackupsConfig) -> Path:
     """A home that has lost its key can still tell which is meant, if the folder has only one device's."""
     folder = folder_of(home, settings)
     try:
-        found = [each.path for each in Rotation(home, settings).backups()]
+        own = Rotation(home, settings).backups()
     except MeshError:
-        found = sorted(folder.glob("mesh-*-*.zip"), reverse=True)
-    if len({path.name.rpartition("-")[0] for path in found}) != 1:
+        return _newest_of_one_device(folder)
+    if not own:
+        raise MeshError(f"this device has no backup in {folder}.", "Give the path of one, or run `mesh backup`.")
+    return own[0].path
+
+
+def latest_in(folder: Path, home: Home) -> Path:
+    """This device's or, as on a new machine, that of the only device which has any there."""
+    try:
+        return latest(home, BackupsConfig(folder=str(folder)))
+    except MeshError:
+        return _newest_of_one_device(folder)
+
+
+def _newest_of_one_device(folder: Path) -> Path:
+    found = sorted(folder.glob("mesh-????????-????????T??????Z.zip"), reverse=True)
+    if not found:
+        raise MeshError(f"there is no backup in {folder}.", "Give the path of one.")
+    if len({path.name.rpartition("-")[0] for path in found}) > 1:
         raise MeshError(f"no backup in {folder} is known to be this device's.", "Give the path of one.")
     return found[0]
 

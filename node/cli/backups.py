@@ -1,5 +1,7 @@
 """Commands for backups and repair. Only merging and repairing need the host, which may be what has failed."""
 
+import os
+import string
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +11,7 @@ from typer import Argument, Option
 
 from node import times
 from node.cli.running import Run, app, command, with_run
-from node.home import Home
+from node.home import Home, writing_to
 from trust.errors import MeshError
 
 if TYPE_CHECKING:
@@ -29,12 +31,15 @@ def _rotation() -> "Rotation":
 
 
 def _find(typed: str) -> Path:
-    """A path, the name of a file in the folder of backups, or `latest`."""
+    """A file, a folder's newest, the name of a file in the folder of backups, or `latest`."""
     from node import config
     from node.backups import rotation
 
-    path = Path(typed).expanduser()
-    if typed != LATEST and (path.exists() or path.name != typed):
+    path = rotation.expanded(typed)
+    # Unlike pathlib's, these do not raise for a path that is too long, or in a folder closed to this user.
+    if typed != LATEST and os.path.isdir(path):  # noqa: PTH112
+        return rotation.latest_in(path.resolve(), Home())
+    if typed != LATEST and (os.path.exists(path) or path.name != typed):  # noqa: PTH110
         return path.resolve()
     settings = config.load(Home()).backups
     return rotation.latest(Home(), settings) if typed == LATEST else rotation.folder_of(Home(), settings) / typed
@@ -51,21 +56,27 @@ def _size(path: Path) -> str:
 def backup(
     run: Run,
     context: typer.Context,
-    to: Annotated[Path | None, Option(help="A new file, or a folder. It is then not rotated.")] = None,
+    to: Annotated[Path | None, Option(help="A new .zip file, or a folder. It is then not rotated.")] = None,
 ) -> None:
     """Back up this device, while it runs. The host also does so daily."""
     from node.backups import archive
+    from node.backups.rotation import expanded
 
-    if context.invoked_subcommand:
+    if subcommand := context.invoked_subcommand:
+        if to is not None:
+            raise MeshError(f"--to does not go with `{subcommand}`.", "Run `mesh backup --to PATH` alone.")
+        context.default_map = {subcommand: {"as_json": run.json}}
         return
     rotation, now_s = _rotation(), time.time()
     if to is None:
         path = rotation.add(now_s)
     else:
-        to = to.expanduser().resolve()
-        path = to if to.suffix == ".zip" else to / rotation.name(now_s)
-        if path.exists():
-            raise MeshError(f"{path} already exists.", "Choose another name, or give a folder.")
+        to = expanded(to).resolve()
+        with writing_to(to, "Choose a folder that you can write to."):
+            is_file = to.is_file() or (to.suffix.lower() == ".zip" and not to.is_dir())
+            path = to if is_file else to / rotation.name(now_s)
+            if path.exists():
+                raise MeshError(f"{path} already exists.", "Choose another name, or give a folder.")
         archive.write(Home(), path, int(now_s * 1000))
     said = f"Wrote and verified {path} ({_size(path)}).\nIt holds this device's keys and memories, unencrypted."
     run.show({"path": str(path), "bytes": path.stat().st_size}, said)
@@ -89,7 +100,7 @@ def list_backups(run: Run) -> None:
 
 
 @command("verify", backups)
-def verify(run: Run, backup: Annotated[str, Argument(help="A backup's file, or `latest`.")] = LATEST) -> None:
+def verify(run: Run, backup: Annotated[str, Argument(help="A file, a folder or `latest`.")] = LATEST) -> None:
     """Unpack a backup and check everything in it, changing nothing."""
     from node.backups import archive
 
@@ -106,8 +117,9 @@ def repair(run: Run) -> None:
 
 
 def names_a_backup(typed: str) -> bool:
-    """No memory's id has a dot or a slash in it."""
-    return typed == LATEST or any(mark in typed for mark in "./\\")
+    """A memory's id is hex, so it has no dot or slash in it."""
+    is_folder = bool(typed.strip(string.hexdigits)) and os.path.isdir(typed)  # noqa: PTH112
+    return typed == LATEST or is_folder or any(mark in typed for mark in "./\\")
 
 
 def restore_backup(run: Run, typed: str, *, merge: bool, yes: bool) -> None:
@@ -122,7 +134,7 @@ def restore_backup(run: Run, typed: str, *, merge: bool, yes: bool) -> None:
         return
     if home.ledger.exists():
         what = (
-            f"This stops the host, sets the stores in {home.path} aside, and puts in those of {made}.\n"
+            f"This stops the host, sets the stores in {home.path} aside, and puts in those of {path.name} ({made}).\n"
             "What was saved or forgotten since then is carried over, as far as it can be read."
         )
         run.confirm(what, "Restore?", yes=yes)

@@ -5,7 +5,9 @@ from pathlib import Path
 from node.device import merging, spreading
 from node.verbs.caller import Caller
 from node.verbs.registry import verb
-from node.verbs.results import Result, Show, Value
+from node.verbs.results import Result, Show, Value, counted
+
+LATELY_MS = 10 * 60 * 1000
 
 
 class Merged(Result, kw_only=True):
@@ -16,7 +18,8 @@ class Merged(Result, kw_only=True):
     note: str | None = None
 
     def prose(self, show: Show) -> str:
-        done = f"Merged {self.backup}. You had {self.memories - self.added:,} memories, and have {self.memories:,}."
+        had = counted(self.memories - self.added, "memory", "memories")
+        done = f"Merged {self.backup}. You had {had}, and have {self.memories:,}."
         return " ".join(filter(None, [done, self.note]))
 
 
@@ -28,10 +31,13 @@ class Repair(Value, kw_only=True):
 
 class Repaired(Result, kw_only=True):
     repairs: list[Repair]
+    lately: list[str] = []
+    """Other repairs of the last few minutes. A host that starts for this call makes its own first."""
 
     def prose(self, show: Show) -> str:
         lines = [f"{each.file}: {each.fault}. {each.outcome}" for each in self.repairs]
-        return "\n".join(lines) or "Every store is sound."
+        earlier = (f"Already repaired {each}" for each in self.lately)
+        return "\n".join([*earlier, *(lines or ["Every store is sound."])])
 
 
 @verb(scope="owner", takes_turns=True)
@@ -54,6 +60,10 @@ def merge_backup(caller: Caller, backup: str) -> Merged:
 @verb(scope="owner", takes_turns=True)
 def repair(caller: Caller) -> Repaired:
     """Check every store in full. Rebuild a damaged index; set a damaged store aside, and refill it."""
-    repairs = caller.device.repair()
-    spreading.spread(caller.device)
-    return Repaired(repairs=[Repair(file=file, fault=fault, outcome=outcome) for file, fault, outcome in repairs])
+    device = caller.device
+    repairs = [Repair(file=file, fault=fault, outcome=outcome) for file, fault, outcome in device.repair()]
+    spreading.spread(device)
+    with device.turn():
+        since_ms, audited = device.now_ms() - LATELY_MS, device.ledger.db.audited(100)
+    lately = [detail for at_ms, event, detail in audited if event == "repaired" and at_ms >= since_ms]
+    return Repaired(repairs=repairs, lately=lately[len(repairs) :])

@@ -6,13 +6,15 @@ import threading
 import time
 import zipfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import apsw
 import pytest
 
 from node import MeshError, Node
 from node.backups import archive
-from node.backups.rotation import Rotation, latest, to_keep
+from node.backups.rotation import Rotation, latest, latest_in, to_keep
+from node.config.backups import BackupsConfig
 from node.device.device import Sources
 from node.device.restoring import restore_whole
 from node.home import Home
@@ -254,6 +256,28 @@ def test_a_backup_holds_no_invite_and_unpacks_only_the_files_of_a_home(mesh, tmp
     assert list(tmp_path.rglob("escaped")) == []
 
 
+def test_a_folder_means_this_devices_newest_backup_in_it_or_the_only_other_devices(mesh, tmp_path):
+    laptop, desktop, fresh = (mesh.device(name) for name in ("laptop", "desktop", "fresh"))
+    stick, settings = tmp_path / "stick", BackupsConfig(folder=str(tmp_path / "stick"))
+    with pytest.raises(MeshError, match="no backup in"):
+        latest_in(stick, fresh.device.home)
+    _, newest = (Rotation(laptop.device.home, settings).add(time.time() - age_s) for age_s in (DAY_S, 0))
+    assert latest_in(stick, fresh.device.home) == latest_in(stick, Home(tmp_path / "unused")) == newest
+
+    other = Rotation(desktop.device.home, settings).add(time.time())
+
+    assert [latest_in(stick, box.device.home) for box in (laptop, desktop)] == [newest, other]
+    with pytest.raises(MeshError, match="known to be this device's"):
+        latest_in(stick, fresh.device.home)
+
+
+def test_a_folder_of_backups_under_an_unknown_user_does_not_keep_the_home_from_opening(tmp_path):
+    (tmp_path / "config.toml").write_text('[backups]\nfolder = "~nobody9/backups"\n')
+
+    with Node(tmp_path) as node:
+        assert node.remember("still works").id
+
+
 def test_the_commands_back_up_verify_and_restore(machine, tmp_path):
     old, new = machine("old"), machine("new")
     with Node(old.home) as node:
@@ -270,4 +294,4 @@ def test_the_commands_back_up_verify_and_restore(machine, tmp_path):
     assert new.json("restore", made, "--yes")["unreachable"] == []
     assert (new.home / "nodes/me/http.token").read_text() == (old.home / "nodes/me/http.token").read_text()
     assert new.json("restore", archived[:8])["outcome"] == "restored"
-    assert new.json("restore", made, "--merge")["memories"] == 1
+    assert new.json("restore", Path(made).parent, "--merge")["memories"] == 1

@@ -48,6 +48,8 @@ def test_damage_that_a_call_runs_into_is_repaired_before_the_next(mesh):
     with pytest.raises(MeshError, match="damaged"):
         box.me.texts()
     assert box.me.texts() == texts
+    repaired = box.me.repair()
+    assert repaired.repairs == [] and [each.partition(":")[0] for each in repaired.lately] == ["nodes/me/store.db"]
 
 
 @pytest.mark.parametrize("ruin", [lambda path: spoil(path, 1), lambda path: path.unlink()], ids=["spoilt", "deleted"])

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
-from federation.deltas import PUT, Delta, Packet
+from federation.deltas import MOVE, PUT, Delta, Packet, decode_header, record_id
 from federation.feeds import Head, Heads
 from federation.frames import Answer, FeedName, Page, Query
 from federation.session import MAX_PUSH
@@ -88,6 +88,19 @@ class DeviceReplica:
             model=device.embedder.name if fitting else "",
             vectors=fitting,
         )
+
+    def destinations(self, page: Page) -> Mapping[Feed, int]:
+        device, source = self._device, page.feed.feed
+        headers = (decode_header(packet.header) for packet in page.deltas if packet.body is None)
+        moved = {record_id(header.creator, header.nonce) for header in headers if header.op == MOVE}
+        needed: dict[Feed, int] = {}
+        with device.turn():
+            for store in list(device.stores.values()) if moved else ():
+                for each in store.log.of_records(moved):
+                    feed, stands = each.delta.feed, each.body_state is Body.HELD and each.delta.body is not None
+                    if stands and feed != source and device.keeper(feed) is store:
+                        needed[feed] = max(needed.get(feed, 0), each.delta.header.seq)
+        return needed
 
     def accept(self, deltas: Sequence[Delta], page: Page, source: bytes) -> None:
         device, feed = self._device, page.feed.feed

@@ -38,7 +38,7 @@ async def greet(channel: Channel, replica: Replica, run: bytes) -> Greeted:
     try:
         reply = await hear(channel)
         if isinstance(reply, Introduce):
-            ids = [entry.id for entry in disclosed_to(roster, peer)]
+            ids = [entry.id for entry in disclosed_to(roster, peer, ours)]
             has_entries = set(ids)
             await say(channel, Rosters(await asyncio.to_thread(replica.entry_packets, ids)))
             reply = await hear(channel)

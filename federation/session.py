@@ -32,7 +32,7 @@ CLAIM_S = 2.0
 
 def common_entries(roster: Roster, one: bytes, other: bytes) -> set[bytes]:
     """The entries that two level devices both hold."""
-    first, second = ({entry.id for entry in disclosed_to(roster, device)} for device in (one, other))
+    first, second = ({entry.id for entry in disclosed_to(roster, *ends)} for ends in ((one, other), (other, one)))
     return first & second
 
 
@@ -186,7 +186,7 @@ class Session:
         self._retry()
         own = self._replica.key.public
         self.dismissed = not are_peers(roster, own, self.peer)
-        news = [entry.id for entry in disclosed_to(roster, self.peer) if entry.id not in self._has_entries]
+        news = [entry.id for entry in disclosed_to(roster, self.peer, own) if entry.id not in self._has_entries]
         if news:
             self._has_entries.update(news)
             self.progress += 1

@@ -17,6 +17,11 @@ def teams_on(roster: Roster, grant: Grant) -> set[bytes]:
     return {team for team in teams if grant.lists(audiences.team(team))}
 
 
+def _teams_ever_on(roster: Roster, grant: Grant) -> set[bytes]:
+    owner = roster.owner_id(grant.owner)
+    return {team for team, past in roster.alumni.items() if owner in past and grant.lists(audiences.team(team))}
+
+
 def are_peers(roster: Roster, one: bytes, other: bytes) -> bool:
     """Whether two devices are in good standing, and share an owner or a team."""
     first, second = roster.standing(one), roster.standing(other)
@@ -26,12 +31,16 @@ def are_peers(roster: Roster, one: bytes, other: bytes) -> bool:
     return same_owner or bool(teams_on(roster, first) & teams_on(roster, second))
 
 
-def disclosed_to(roster: Roster, device: bytes) -> list[Entry]:
-    """The entries that a device may hold, in the order of their arrival here."""
+def disclosed_to(roster: Roster, device: bytes, sender: bytes | None = None) -> list[Entry]:
+    """The entries that a device may hold, in the order of their arrival here.
+
+    An owner's devices also pass each other what they kept of past teams. It shows who signed the messages from there.
+    """
     grant = roster.standing(device)
     allowed = _farewell(roster, device)
     if grant is not None:
-        teams = frozenset(teams_on(roster, grant))
+        from_kin = sender is not None and roster.owner_of(sender) == roster.owner_of(device)
+        teams = frozenset(_teams_ever_on(roster, grant) if from_kin else teams_on(roster, grant))
         owners = frozenset({roster.owner_id(grant.owner)}.union(*(roster.alumni[team] for team in teams)))
         allowed |= _in_rosters_of(roster, owners, teams)
         for claim in roster.claims:
@@ -91,8 +100,21 @@ def _farewell(roster: Roster, device: bytes) -> set[bytes]:
     for revocation in roster.revocations:
         if own & revocation.grants:
             told |= revocation.basis | {revocation.entry.id} | {cut.id for cut in revocation.cuts}
+    if not roster.is_active(grant):
+        told |= _why_void(roster, device)
     told.update(*(seat.basis for seat in seats if not roster.is_active(seat)))
     return told | _foundings(roster, told) if seats and told else told
+
+
+def _why_void(roster: Roster, device: bytes) -> set[bytes]:
+    """A revoked device that was brought back past a cut would otherwise go on taking itself for a member."""
+    told: set[bytes] = set()
+    for grant in (each for each in roster.trees.grants.values() if each.device == device):
+        signers = {roster.entries[key].grant for key in grant.basis & roster.void}
+        for revocation in (each for each in roster.revocations if signers & each.grants):
+            told |= revocation.basis | {revocation.entry.id}
+            told |= {cut.id for cut in revocation.cuts if _sees_cut(roster, grant, revocation, cut)}
+    return told
 
 
 def _foundings(roster: Roster, ids: set[bytes]) -> set[bytes]:

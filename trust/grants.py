@@ -51,6 +51,7 @@ class Merger:
 
     id: bytes
     owner: bytes
+    admission: bytes
     basis: Basis
 
 
@@ -122,7 +123,7 @@ class Trees:
             if isinstance(entry.statement, Alias) and entry.author == entry.grant == old:
                 grant = self.grants.get(entry.statement.admission)
                 if grant and grant.device == old and grant.owner != old and grant.limits is None:
-                    self.mergers[old].append(Merger(entry.id, grant.owner, grant.basis | {entry.id}))
+                    self.mergers[old].append(Merger(entry.id, grant.owner, grant.id, grant.basis | {entry.id}))
 
     def _grow_seats(self) -> None:
         waiting = []

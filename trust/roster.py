@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trust import audiences, revocations
 from trust.audiences import Agent, Audience, Feed
-from trust.grants import Basis, Grant, TeamSeat, Trees
+from trust.grants import MAX_DEPTH, Basis, Grant, TeamSeat, Trees
 from trust.keys import digest
 from trust.statements import Admit, Bar, Certify, Entry, FoundOwner, FoundTeam, Rename, Unbar
 
@@ -207,17 +207,26 @@ class Roster:
     @cached_property
     def _passed_over(self) -> set[bytes]:
         """Admissions that were never taken up, as when a pairing broke off, by devices that could not join now."""
-        trees, used = self.trees, {entry.grant for entry in self.entries.values() if self.trees.signer(entry)}
-        paired = {
-            grant.owner for grant in trees.grants.values() if grant.device != grant.owner and self.is_active(grant)
-        }
+        trees = self.trees
+        used = {entry.grant for entry in self.entries.values() if trees.signer(entry)}
+        used.update(merger.admission for mergers in trees.mergers.values() for merger in mergers)
+        admissions = [grant for grant in trees.grants.values() if grant.device != grant.owner]
+        joined: dict[bytes, set[bytes]] = defaultdict(set)
+        for grant in admissions:
+            if grant.id in used and self.stands(grant.basis):
+                joined[grant.device].add(self.owner_id(grant.owner))
         seated = {seat.owner for seat in trees.seats.values() if self.is_active(seat)}
-        return {
-            grant.id
-            for grant in trees.grants.values()
-            if grant.id not in used and grant.owner != grant.device and not trees.mergers.get(grant.device)
-            if grant.device in paired or (grant.limits is not None and grant.device in seated)
-        }
+        passed, open_to = set(), []
+        for grant in (grant for grant in admissions if grant.id not in used):
+            owner = self.owner_id(grant.owner)
+            if owner in joined[grant.device]:
+                continue
+            if joined[grant.device] or owner == grant.device or (grant.limits is not None and grant.device in seated):
+                passed.add(grant.id)
+            else:
+                open_to.append(grant)
+        guests = [grant for grant in admissions if grant.id not in passed and self.is_active(grant)]
+        return passed | _not_alone(open_to, guests)
 
     @cached_property
     def _aliases(self) -> dict[bytes, bytes]:
@@ -234,3 +243,18 @@ class Roster:
             grant = self.trees.signer(entry) if entry.audience.kind == "devices" else None
             if grant and entry.id not in self.void and self.stands(grant.basis):
                 yield entry, grant
+
+
+def _not_alone(admissions: list[Grant], guests: list[Grant]) -> set[bytes]:
+    """The admissions of devices that have guests of their own. A guest that is passed over itself is no company."""
+    undecided = {grant.id: grant for grant in admissions}
+    passed: set[bytes] = set()
+    for _ in range(MAX_DEPTH):
+        paired = {guest.owner for guest in guests if guest.id not in passed and guest.id not in undecided}
+        in_doubt = {guest.owner for guest in guests if guest.id in undecided} - paired
+        passed |= {key for key, grant in undecided.items() if grant.device in paired}
+        undecided = {key: grant for key, grant in undecided.items() if grant.device in in_doubt}
+        if not undecided:
+            break
+    # What is left are devices that admitted each other.
+    return passed | undecided.keys()

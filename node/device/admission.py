@@ -193,7 +193,7 @@ def complete(device: Device, offered: Offered, welcome: Sequence[Packet]) -> Non
     device.audit("paired", f"joined through {device.labels.peer(inviter)}")
 
 
-def take_entries(device: Device, checked: Sequence[tuple[Delta, Entry]]) -> None:
+def take_entries(device: Device, checked: Sequence[tuple[Delta, Entry]], source: bytes | None = None) -> None:
     """A full device brings its old owner id along, so that its memories, seats and messages carry over.
 
     Its admission may come by sync and not by the pairing, if that broke off or the home was restored.
@@ -202,17 +202,20 @@ def take_entries(device: Device, checked: Sequence[tuple[Delta, Entry]]) -> None
     admissions = _admissions(device, (entry for _, entry in checked))
     offers = {entry.id: said for entry, said in admissions if entry.audience.owner != own}
     if offers and device.owner == own:
+        told = Roster([*device.roster.entries.values(), *(entry for _, entry in checked)])
         # A home that has been put to other uses since it agreed stays as it is, as `check_joinable` would have it.
         declined = {
             key for key, said in offers.items() if not _is_alone(device) or (said.limits and not _is_empty(device))
         }
+        # An admission to an owner who has since joined this one leads nowhere, and is only part of the roster.
+        declined -= {key for key in offers if told.owner_id(told.entries[key].audience.owner) == own}
         checked = [(delta, entry) for delta, entry in checked if entry.id not in declined]
         trial = Roster([*device.roster.entries.values(), *(entry for _, entry in checked)])
         grant = trial.devices[own]
         if grant.id in offers and grant.limits is None and trial.owner_id(own) == own:
             alias = device.sign(audiences.devices(own), Alias(grant.id), grant=own)
             checked = [*checked, (alias, entry_of(alias))]
-    rosters.take(device, checked)
+    rosters.take(device, checked, source)
 
 
 def _admissions(device: Device, entries: Iterable[Entry]) -> list[tuple[Entry, Admit]]:

@@ -45,7 +45,7 @@ class DeviceReplica:
     def add_entries(self, packets: Sequence[Packet], source: bytes) -> None:
         checked, faults = rosters.check(packets, self.roster())
         with self._device.turn():
-            admission.take_entries(self._device, checked)
+            admission.take_entries(self._device, checked, source)
             for fault in set(faults):
                 self.refused(source, fault)
 

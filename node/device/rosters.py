@@ -31,7 +31,7 @@ def check(packets: Sequence[Packet], known: Roster) -> tuple[list[tuple[Delta, E
     return list(checked.values()), faults
 
 
-def take(device: Device, checked: Sequence[tuple[Delta, Entry]]) -> None:
+def take(device: Device, checked: Sequence[tuple[Delta, Entry]], source: bytes | None = None) -> None:
     """Keep those that this device may hold once they are counted, and note the ones that change access."""
     held = device.roster.entries
     fresh, over = _fitting(device, [(delta, entry) for delta, entry in checked if entry.id not in held])
@@ -40,7 +40,7 @@ def take(device: Device, checked: Sequence[tuple[Delta, Entry]]) -> None:
     if not fresh:
         return
     trial = Roster([*held.values(), *(entry for _, entry in fresh)])
-    allowed = {entry.id for entry in disclosed_to(trial, device.key.public)}
+    allowed = {entry.id for entry in disclosed_to(trial, device.key.public, source)}
     kept = [(delta, entry) for delta, entry in fresh if entry.id in allowed]
     if kept:
         device.record_entries([delta for delta, _ in kept])

@@ -73,6 +73,9 @@ class Membership:
     def was_limited(self, device: bytes) -> bool:
         return any(each.key("device") == device and "limits" in each.says for each in self._of("device"))
 
+    def has_alias_past_a_cut(self, device: bytes) -> bool:
+        return any(each.author == device and each.id in self.void for each in self._of("alias"))
+
     def are_peers(self, one: bytes, other: bytes) -> bool:
         if not (self.standing(one) and self.standing(other)):
             return False
@@ -81,7 +84,8 @@ class Membership:
     def counts(self, delta: Signed) -> bool:
         """Whether no revocation takes this delta back."""
         rests = (each for each in (delta.grant, delta.seat) if each)
-        return all(map(self._stands, rests)) and not any(self._voids(by, delta) for by in self.revocations)
+        cut = any(self._voids(by, delta) for by in self.revocations)
+        return all(map(self._stands, rests)) and not cut and self._is_in_own_name(delta)
 
     def is_beyond_doubt(self, delta: Signed) -> bool:
         """Whether it counts with no need of a cut, or of the later deltas that show it to lie within one."""
@@ -117,6 +121,13 @@ class Membership:
         for old in self._aliases:
             audience = audience.replace(old.hex(), self.owner(old).hex())
         return audience
+
+    def _is_in_own_name(self, delta: Signed) -> bool:
+        """What a device wrote under an owner's other id rests on the alias, and falls if that is past a cut."""
+        if delta.audience == "local:":
+            return True
+        named = self._seated(self.entries[delta.seat]) if delta.seat else subject(delta.audience)
+        return self.owner(named) == self.owner(self._granted_by(delta.grant))
 
     def _is_reader(self, node: Node, place: Place, audience: str) -> bool:
         owner, audience = self.owner(place.owner), self.spelt(audience)
@@ -169,16 +180,22 @@ class Membership:
             return max(places, key=lambda place: (place.id not in self._ended, -place.depth, place.id))
         return Place(device, device)
 
-    def _is_passed_over(self, admission: Signed) -> bool:
-        device = admission.key("device")
-        signed = [each for each in self.entries.values() if each.author == device]
-        if subject(admission.audience) == device or any(
-            each.grant == admission.id or each.says["type"] == "alias" for each in signed
-        ):
+    def _is_passed_over(self, admission: Signed, asking: tuple[Signed, ...] = ()) -> bool:
+        device, owner = admission.key("device"), self.owner(subject(admission.audience))
+        if subject(admission.audience) == device or self._is_taken_up(admission):
             return False
+        others = [each for each in self._of("device") if each.key("device") == device != subject(each.audience)]
+        if homes := {self.owner(subject(e.audience)) for e in others if self._is_taken_up(e) and self._stands(e.id)}:
+            return owner not in homes
+        if owner == device or ("limits" in admission.says and device in map(self._seated, self._seats)):
+            return True
         guests = (each for each in self._of("device") if subject(each.audience) == device != each.key("device"))
-        paired = any(self._stands(each.id) and each.id not in self._ended for each in guests)
-        return paired or ("limits" in admission.says and device in map(self._seated, self._seats))
+        active = [each for each in guests if self._stands(each.id) and each.id not in self._ended]
+        return any(each in asking or not self._is_passed_over(each, (*asking, admission)) for each in active)
+
+    def _is_taken_up(self, admission: Signed) -> bool:
+        aliased = any(each.key("admission") == admission.id for each in self._of("alias"))
+        return aliased or any(each.grant == admission.id for each in self.entries.values())
 
     def _depth(self, key: bytes) -> int:
         entry = self.entries.get(key)

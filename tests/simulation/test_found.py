@@ -3,7 +3,7 @@
 import pytest
 
 from node import MeshError
-from node.device import admission, removal, rosters
+from node.device import removal
 from tests.harness import files_holding
 
 
@@ -16,20 +16,6 @@ def office(mesh):
 
 def texts(hit):
     return {hit.text, *(rival.text for rival in hit.conflicts)}
-
-
-def break_off_pairing(mesh, inviter, joiner, monkeypatch):
-    def lose_the_answer(device, offered, welcome):
-        raise MeshError("the connection was lost.", "Try again.")
-
-    with monkeypatch.context() as patch, pytest.raises(MeshError, match="was lost"):
-        patch.setattr(admission, "complete", lose_the_answer)
-        mesh.pair(inviter, joiner)
-
-
-def dial(laptop, desktop):
-    """As discovery would."""
-    laptop.me.peer_address("desktop", desktop.online.network.transport.advertised()[0])
 
 
 def test_settling_racing_moves_keeps_the_text_that_was_already_private(mesh):
@@ -122,55 +108,6 @@ def test_a_device_paired_after_its_owner_left_a_team_gets_what_they_wrote_there(
     assert later.me.texts() == ben.me.texts() == {"my own words"}
 
 
-def test_a_pairing_that_broke_off_still_carries_the_joiners_memories_over(mesh, monkeypatch):
-    laptop, desktop = mesh.device("laptop"), mesh.device("desktop")
-    desktop["claude"].remember("from before")
-    break_off_pairing(mesh, laptop, desktop, monkeypatch)
-    dial(laptop, desktop)
-    mesh.settle()
-
-    assert laptop.me.texts() == {"from before"}
-
-
-def test_a_pairing_completes_when_sync_has_brought_the_admission_first(mesh, monkeypatch):
-    laptop, desktop = mesh.device("laptop"), mesh.device("desktop")
-    desktop.me.remember("from before")
-    complete = admission.complete
-
-    def after_sync(device, offered, welcome):
-        admission.take_entries(device, rosters.check(welcome, device.roster)[0])
-        complete(device, offered, welcome)
-
-    monkeypatch.setattr(admission, "complete", after_sync)
-    mesh.pair(laptop, desktop)
-    mesh.settle()
-
-    assert laptop.me.texts() == {"from before"}
-
-
-def test_a_home_that_paired_elsewhere_since_declines_the_admission(mesh, monkeypatch):
-    laptop, desktop, phone = (mesh.device(name) for name in ("laptop", "desktop", "phone"))
-    break_off_pairing(mesh, laptop, desktop, monkeypatch)
-    mesh.pair(desktop, phone)
-    dial(laptop, desktop)
-    mesh.settle()
-    desktop.me.remember("still together")
-    mesh.settle()
-
-    assert (phone.me.texts(), laptop.me.texts()) == ({"still together"}, set())
-
-
-def test_an_admission_that_was_never_taken_up_does_not_confuse_a_team(mesh, monkeypatch):
-    laptop, desktop, phone = mesh.device("laptop"), mesh.device("desktop", "ben"), mesh.device("phone", "ben")
-    break_off_pairing(mesh, laptop, desktop, monkeypatch)
-    mesh.pair(desktop, phone)
-    mesh.team("core", laptop, phone)
-    desktop.me.remember("from a colleague", audience="team:core")
-    mesh.settle()
-
-    assert [hit.author for hit in laptop.me.memories()] == ["ben/me@desktop"]
-
-
 def test_revoking_the_device_that_left_a_team_does_not_put_its_owner_back_in(mesh, office):
     laptop, ben = office
     tablet, spare = mesh.device("tablet", "ben"), mesh.device("spare", "ben")
@@ -238,3 +175,21 @@ def test_after_leaving_a_team_only_the_owner_moves_a_memory_out_so_no_edit_is_lo
     ben.me.share("mine", saved.id)
 
     assert ben["claude"].read(saved.id).text == "the owner's edit"
+
+
+def test_a_message_from_a_former_teammate_reaches_a_device_that_was_paired_later(mesh, office):
+    laptop, ben = office
+    cy = mesh.device("mac", "cy")
+    mesh.pair(laptop, cy, team="core")
+    mesh.settle()
+    cy.me.remember("before you go", audience="to:ben/me")
+    mesh.settle()
+    laptop.me.team_remove("core", "ben")
+    mesh.settle()
+    newcomer, tablet = mesh.device("mini", "cy"), mesh.device("tablet", "ben")
+    mesh.pair(cy, newcomer)
+    mesh.pair(ben, tablet)
+    mesh.settle()
+
+    assert [(hit.text, hit.author) for hit in tablet.me.memories()] == [("before you go", "cy/me@mac")]
+    assert newcomer.key not in {*ben.device.roster.devices, *tablet.device.roster.devices}

@@ -51,6 +51,10 @@ class Header(Struct, frozen=True, array_like=True, gc=False):
     body_hash: OptionalId
 
 
+class _MarkedHeader(Header, frozen=True, array_like=True, gc=False):
+    marks: bytes
+
+
 class Packet(Struct, frozen=True, array_like=True, gc=False):
     """A delta as it travels, before anything about it has been checked."""
 
@@ -75,11 +79,21 @@ class Delta:
     def packet(self) -> Packet:
         return Packet(self.signed, self.signature, self.body)
 
+    @property
+    def marks(self) -> bytes:
+        """The header's one optional element, which `federation.marks` explains."""
+        try:
+            return b"" if self.signed.startswith(_UNMARKED) else _decode_marked(self.signed).marks
+        except msgspec.DecodeError:
+            return b""
+
     def without_body(self) -> "Delta":
         return replace(self, body=None)
 
 
 decode_header = msgspec.msgpack.Decoder(Header).decode
+_decode_marked = msgspec.msgpack.Decoder(_MarkedHeader).decode
+_UNMARKED = bytes([0x90 + len(Header.__struct_fields__)])
 _decode_fields = msgspec.json.Decoder(dict).decode
 
 
@@ -123,8 +137,8 @@ def is_body_of(header: Header, body: bytes) -> bool:
     return len(body) <= MAX_BODY_BYTES and digest(body) == header.body_hash
 
 
-def sign(key: SigningKey, header: Header, body: bytes | None) -> Delta:
-    signed = msgspec.msgpack.encode(header)
+def sign(key: SigningKey, header: Header, body: bytes | None, marks: bytes = b"") -> Delta:
+    signed = msgspec.msgpack.encode((*msgspec.structs.astuple(header), marks) if marks else header)
     return _delta(header, Packet(signed, key.sign(Purpose.DELTA, signed), body))
 
 

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
+from federation import marks
 from federation.deltas import FORGET, MOVE, PUT, Fields
+from federation.marks import Marks, mark
 from federation.merge import merge
 from trust.audiences import Audience
 
@@ -23,6 +25,7 @@ class Version:
     replaces: tuple[bytes, ...]
     clock: int
     fields: Fields | None
+    marks: Marks = ()
 
     @property
     def body(self) -> Fields:
@@ -71,14 +74,47 @@ def resolve(versions: Sequence[Version], node: bytes, keeps_stray: Callable[[Ver
     by_audience: dict[Audience, list[Version]] = defaultdict(list)
     for version in versions:
         by_audience[version.audience].append(version)
-    fate, stays = Fate(), []
+    fate, stays, marked = Fate(), [], _marks_of(versions)
+    present: dict[Audience, list[Version]] = {}
     for audience in sorted(by_audience, key=lambda audience: audience.text):
-        present = _apply_moves(_parents_first(by_audience[audience]), fate, node, keeps_stray)
-        if stay := _stay(present):
+        present[audience] = _apply_moves(_parents_first(by_audience[audience]), fate, node, keeps_stray, marked)
+        if stay := _stay(_since_return(present[audience])):
             stays.append(stay)
     # A snapshot can arrive before the move that it goes with. Its trail shows which stay it ended.
     fate.stays = [stay for stay in stays if not any(stay.trail < other.trail for other in stays)]
+    # Its marks show which edits there it missed. Where a record has no marks, only the move can.
+    for ended in (present[stay.audience] for stay in stays if marked and stay not in fate.stays):
+        carried = _carried(ended, marked)
+        raced = [version for version in ended if version.id not in carried and keeps_stray(version)]
+        fate.strays += _heads(raced, _held_parents(raced))
     return fate
+
+
+def marks_after(named: Sequence[Version], versions: Sequence[Version], entropy: Callable[[int], bytes]) -> bytes:
+    """The marks for a version that takes the place of those `named`, and of all that earlier moves left."""
+    ordered = _parents_first(list(versions))
+    older = _ancestors(ordered, (*named, *(version for version in ordered if version.op == MOVE)))
+    latest = newest_first(ordered)
+    inherited = tuple(dict.fromkeys(each for version in latest if version.op == PUT for each in version.marks))
+    return marks.packed(
+        [each.id for each in named], (each.id for each in latest if each.id in older), inherited, entropy
+    )
+
+
+def _marks_of(versions: Iterable[Version]) -> set[bytes]:
+    return {each for version in versions if version.op == PUT for each in version.marks}
+
+
+def _carried(ordered: list[Version], marked: set[bytes]) -> set[bytes]:
+    """The versions that have one of these marks, and their ancestors."""
+    found = [version for version in ordered if mark(version.id) in marked] if marked else []
+    return {version.id for version in found} | _ancestors(ordered, found) if found else set()
+
+
+def _since_return(ordered: list[Version]) -> list[Version]:
+    """A record can be back in an audience before the move that took it away has arrived."""
+    earlier = _carried(ordered, _marks_of(version for version in ordered if version.fields is not None))
+    return [version for version in ordered if version.id not in earlier] if earlier else ordered
 
 
 def _parents_first(versions: list[Version]) -> list[Version]:
@@ -90,22 +126,19 @@ def _parents_first(versions: list[Version]) -> list[Version]:
 
 
 def _apply_moves(
-    ordered: list[Version], fate: Fate, node: bytes, keeps_stray: Callable[[Version], bool]
+    ordered: list[Version], fate: Fate, node: bytes, keeps_stray: Callable[[Version], bool], marked: set[bytes]
 ) -> list[Version]:
     """The versions that follow every move. What happens to the others is noted in `fate`."""
     moves = {version.id: version for version in ordered if version.op == MOVE}
     if not moves:
         return ordered
-    after: dict[bytes, set[bytes]] = {}
-    for version in ordered:
-        after[version.id] = set().union(*(after.get(parent, ()) for parent in version.replaces))
-        after[version.id] |= {version.id} & moves.keys()
+    after = _moves_before(ordered, moves)
 
     def present(version: Version) -> bool:
         return len(after[version.id]) == len(moves)
 
     # A stray is settled by a further move, or by a version that was written once the record had come back.
-    moved = _ancestors(
+    moved = _carried(ordered, marked) | _ancestors(
         ordered,
         (version for version in ordered if version.op == MOVE or (version.op == PUT and present(version))),
     )
@@ -119,6 +152,18 @@ def _apply_moves(
     fate.erased |= {version.id for version in left} - kept
     fate.strays += _heads(raced, _held_parents(raced))
     return [version for version in ordered if present(version)]
+
+
+def _moves_before(ordered: list[Version], moves: dict[bytes, Version]) -> dict[bytes, set[bytes]]:
+    """The moves that each version follows: by descent, or as it marks all that a move replaced."""
+    replaced = {key: set(map(mark, move.replaces)) for key, move in moves.items() if move.replaces}
+    after: dict[bytes, set[bytes]] = {}
+    for version in ordered:
+        after[version.id] = set().union(*(after.get(parent, ()) for parent in version.replaces))
+        after[version.id] |= {version.id} & moves.keys()
+        if own := set(version.marks):
+            after[version.id] |= {key for key, needed in replaced.items() if needed <= own}
+    return after
 
 
 def _ancestors(ordered: list[Version], of: Iterable[Version]) -> set[bytes]:

@@ -2,9 +2,10 @@
 
 from pytest import MonkeyPatch
 
-from federation import records
+from federation import feeds, records
 from federation.deltas import FORGET
 from node.store import projection
+from node.store.log import Log
 from trust import access
 
 
@@ -30,3 +31,12 @@ def recipient_is_any_agent_of_its_owner(patch: MonkeyPatch) -> None:
         return any(is_reader(roster, grant, each, audience, **how) for each in names)
 
     patch.setattr(access, "is_reader", lax)
+
+
+def heads_compared_by_counter(patch: MonkeyPatch) -> None:
+    """A head that is numbered no higher than ours passes for one that we hold."""
+
+    def unknown(log, feed, heads):
+        return frozenset(head for head in heads if head.seq > feeds.top(log.heads().get(feed, feeds.NO_HEADS)))
+
+    patch.setattr(Log, "unknown", unknown)

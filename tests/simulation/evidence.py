@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ class Signed:
     audience: str
     op: str
     record: bytes
+    seq: int
     says: dict[str, Any]
 
     def key(self, name: str) -> bytes:
@@ -57,6 +59,11 @@ class Holdings:
     def has_whole(self, delta: Signed) -> bool:
         return delta.id in self.linked and (delta.op != "put" or delta.id in self.texts)
 
+    def forked(self) -> set[tuple]:
+        """The feeds in which two deltas have one number."""
+        places = Counter((each.author, each.audience, each.grant, each.seat, each.seq) for each in self.deltas.values())
+        return {place[:-1] for place, count in places.items() if count > 1}
+
 
 def brief(text: str) -> str:
     """With each id cut to its first six digits."""
@@ -65,10 +72,10 @@ def brief(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def signed(header: bytes, statement: bytes | None = None) -> Signed:
-    _, author, grant, seat, audience, op, creator, nonce, *_ = msgpack.decode(header)
+    _, author, grant, seat, audience, op, creator, nonce, _, _, seq, *_ = msgpack.decode(header)
     record = hashlib.sha256(b"mesh/1/record\0" + creator + nonce).digest()[:16]
     says = json.loads(statement[16:]) if statement else {}
-    return Signed(hashlib.sha256(header).digest(), author, grant, seat, audience, op, record, says)
+    return Signed(hashlib.sha256(header).digest(), author, grant, seat, audience, op, record, seq, says)
 
 
 @lru_cache(maxsize=4096)

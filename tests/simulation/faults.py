@@ -1,5 +1,7 @@
 """What goes wrong, to one machine or to one of its links."""
 
+from collections.abc import Callable
+
 from tests.simulation.links import End
 from tests.simulation.machines import Machine
 from tests.simulation.world import World
@@ -72,6 +74,16 @@ class Faults:
         machine.restore()
         world.model.devices[machine.key] = world.backups[machine]
         world.start(machine)
+
+    def fork(self, machine: Machine, write: Callable[[], None]) -> None:
+        """Peers take some writes, the home goes back to before them, and it writes on before it hears of them."""
+        self.back_up(machine)
+        for _ in range(self._chance.randint(1, 2)):
+            write()
+        self._world.run(60)
+        self.restore(machine)
+        for _ in range(self._chance.randint(1, 2)):
+            write()
 
     def back_up(self, machine: Machine) -> None:
         self._world.tell("backup", str(machine))

@@ -15,7 +15,7 @@ class Outcome:
         self._nodes = [node for node in awake if self._is_active(node)]
         self._devices = list(dict.fromkeys(node.device for node in self._nodes))
         self._is_due, self._are_linked = cache(self._is_due), cache(self._are_linked)
-        self.checked = {"texts kept": 0, "records exact": 0, "records gone": 0}
+        self.checked = {"texts kept": 0, "records exact": 0, "records gone": 0, "forks": 0}
         """How often each promise had something to bite on."""
 
     def check(self) -> None:
@@ -27,6 +27,7 @@ class Outcome:
         for one, other in permutations(self._nodes, 2):
             if self._are_linked(one.device, other.device):
                 self._check_level(one, other)
+        self.checked["forks"] = len(set().union(*(self._held(node).forked() for node in self._nodes)))
         for acts in self._model.acts.values():
             for node in self._nodes:
                 self._check_record(node, acts)
@@ -42,8 +43,10 @@ class Outcome:
         """A device that joined an owner, and left no other device behind, took its memories along."""
         view = self._model.view(device)
         others = [each for each in self._model.names if view.owner_of(each) == device and view.standing(each)]
-        # One that first came as a limited device came empty.
-        if not view.was_limited(device) and not others and view.owner(device) != view.owner_of(device):
+        # One that first came as a limited device came empty. One that its old owner revoked has no say over that id.
+        if view.was_limited(device) or view.has_alias_past_a_cut(device):
+            return
+        if not others and view.owner(device) != view.owner_of(device):
             raise Violation(KEPT, f"{self._model.names[device]} joined an owner without its old id")
 
     def _check_rosters(self, one: bytes, other: bytes) -> None:
@@ -77,9 +80,15 @@ class Outcome:
                 raise Violation(CONVERGED, detail)
         if one.agent == other.agent and self._are_twins(one.device, other.device):
             for record, acts in model.acts.items():
-                if ours.shown.get(record) != theirs.shown.get(record) and all(a.audience != "local:" for a in acts):
+                if ours.shown.get(record) != theirs.shown.get(record) and not self._stays_put(acts, one, other):
                     shown = " and ".join(self._describe(node, record) for node in (one, other))
                     raise Violation(CONVERGED, shown)
+
+    def _stays_put(self, acts: list[Act], *twins: Node) -> bool:
+        """A `local` memory, or what a device wrote for the owner who then revoked it, and not for its present one."""
+        view = self._model.view(twins[0].device)
+        revoked = {node.device for node in twins if view.has_alias_past_a_cut(node.device)}
+        return any(act.audience == "local:" or any(each.grant in revoked for each in act.deltas) for act in acts)
 
     def _check_record(self, node: Node, acts: list[Act]) -> None:
         record, view = acts[0].record, self._model.view(node.device)

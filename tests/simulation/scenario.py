@@ -75,6 +75,7 @@ def _mix(world: World, users: Users) -> dict[Action, float]:
     sometimes |= {users.join: 2, users.revoke: 1, users.found: 0.3, users.seat: 2, users.promote: 1, users.remove: 1}
     sometimes |= {faults.lose: 2, faults.duplicate: 2, faults.reorder: 2, faults.replay: 2, faults.hang_up: 2}
     sometimes |= {faults.crash: 3, faults.power_off: 1, faults.back_up: 1, faults.restore: 4, faults.jump_clock: 2}
+    sometimes[lambda machine: faults.fork(machine, users.habit(machine))] = 1
     return always | {action: weight * world.chance.choice((0, 0, 1, 1, 2)) for action, weight in sometimes.items()}
 
 
@@ -92,9 +93,7 @@ def _live(world: World, users: Users, steps: int) -> None:
             world.dial(*chance.choice(pairs))
         if chance.random() < 0.2 and (spoilt := [end for end in world.ends if end.spoilt]):
             world.hang_up(chance.choice(spoilt))
-        for _ in range(chance.randrange(pace)):
-            if busy := world.busy():
-                world.step(chance.choice(busy))
+        world.run(chance.randrange(pace))
 
 
 def _judge(world: World, users: Users) -> None:

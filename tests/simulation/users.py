@@ -27,10 +27,18 @@ class Users:
 
     def remember(self, machine: Machine) -> None:
         if (caller := self._caller(machine)) and (audience := self._audience(caller)):
-            text = self._word("text")
-            draft = caller.writer.draft(audience, {"type": "memory", "text": text})
-            act = Act("remember", Node(machine.key, caller.agent), draft.record, audience.text, text)
-            self._write(machine, act, lambda: caller.writer.write([draft]))
+            self._remember(machine, caller, audience)
+
+    def habit(self, machine: Machine) -> Callable[[], None]:
+        """Each call of the result adds a memory to one and the same feed."""
+        first = self._caller(machine)
+        audience = first and self._audience(first)
+
+        def again() -> None:
+            if audience and machine.device.hosts(first.agent) and (caller := self.wake(machine, first.agent)):
+                self._remember(machine, caller, audience)
+
+        return again
 
     def revise(self, machine: Machine) -> None:
         if found := self._editable(machine, "revise", self._word("text")):
@@ -112,6 +120,12 @@ class Users:
                 store = device.node(agent)
             spreading.catch_up(device, store)
         return Caller(device, agent) if machine.device is device else None
+
+    def _remember(self, machine: Machine, caller: Caller, audience: Audience) -> None:
+        text = self._word("text")
+        draft = caller.writer.draft(audience, {"type": "memory", "text": text})
+        act = Act("remember", Node(machine.key, caller.agent), draft.record, audience.text, text)
+        self._write(machine, act, lambda: caller.writer.write([draft]))
 
     def _caller(self, machine: Machine) -> Caller | None:
         agents = [agent for agent in ("me", "me", "claude", "claude", "claude", "codex") if machine.device.hosts(agent)]

@@ -126,6 +126,11 @@ class World:
                 self.deliver(end.other, end.other.inbox.popleft())
             self.hang_up(end)
 
+    def run(self, steps: int) -> None:
+        for _ in range(steps):
+            if busy := self.busy():
+                self.step(self.chance.choice(busy))
+
     def deliver(self, end: End, data: bytes) -> None:
         end.stirred = True
         with self.on(end.machine):

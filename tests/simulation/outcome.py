@@ -190,8 +190,11 @@ class Outcome:
         return all(self._model.view(device).are_peers(one, other) for device in (one, other))
 
     def _are_twins(self, one: bytes, other: bytes) -> bool:
-        view = self._model.view(one)
-        return view.owner_of(one) == view.owner_of(other) and all(view.standing(each).is_full for each in (one, other))
+        """An inviter goes on counting a guest that never came. Whether they may differ is for `_check_rosters`."""
+        return all(
+            view.owner_of(one) == view.owner_of(other) and view.standing(one).is_full and view.standing(other).is_full
+            for view in map(self._model.view, (one, other))
+        )
 
     def _held(self, node: Node) -> Holdings:
         return self._model.devices[node.device].nodes[node.agent]

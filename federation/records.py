@@ -101,6 +101,12 @@ def marks_after(named: Sequence[Version], versions: Sequence[Version], entropy: 
     )
 
 
+def is_conflict_in_doubt(texts: Sequence[Version], versions: Sequence[Version]) -> bool:
+    """Whether one of these rivals may only seem to stand, because the version that replaced it is not here."""
+    held, places = {version.id for version in versions}, {text.audience for text in texts}
+    return len(texts) > 1 and any(each.audience in places and not held.issuperset(each.replaces) for each in versions)
+
+
 def _marks_of(versions: Iterable[Version]) -> set[bytes]:
     return {each for version in versions if version.op == PUT for each in version.marks}
 

@@ -29,6 +29,23 @@ def accords(stances: Sequence[Stance]) -> Matrix:
     return np.asarray(found, np.float32).round(4)
 
 
+def may_differ(one: Stance, other: Stance) -> bool:
+    """A quick test that every pair with an accord below 0 passes, and few others."""
+    if one.claim and other.claim and one.claim[0] == other.claim[0]:
+        return True
+    return _objects(one, other) or _objects(other, one)
+
+
+def _objects(one: Stance, other: Stance) -> bool:
+    stated = (word for each in one.warnings for word in each if word in other.favours or word in other.describes)
+    return (
+        any(word not in one.favours for word in stated)
+        or not one.reverses.isdisjoint(other.favours)
+        or any(other.ends.get(scale) == -end for scale, end in one.ends.items())
+        or any(other.order.get(word) == -place for word, place in one.order.items())
+    )
+
+
 def _products(rows: Matrix, columns: Matrix) -> Matrix:
     return np.asarray(np.einsum("ik,jk->ij", rows, columns), np.float32)
 
@@ -86,11 +103,12 @@ class _Table:
         return covered
 
     def _laid_out(self, rows: Sequence[Collection[str]]) -> Matrix:
-        table = np.zeros((len(rows), len(self._columns)), np.float32)
-        for row, words in enumerate(rows):
-            for word in self._columns.keys() & words:
-                table[row, self._columns[word]] = words[word] if isinstance(words, dict) else 1
-        return table
+        columns, width = self._columns, len(self._columns)
+        table = np.zeros(len(rows) * width, np.float32)
+        places = [row * width + columns[word] for row, words in enumerate(rows) for word in words if word in columns]
+        values = [each for words in rows if isinstance(words, dict) for word, each in words.items() if word in columns]
+        table[places] = values or 1
+        return table.reshape(len(rows), width)
 
 
 def _compare_claims(stances: Sequence[Stance], found: Matrix) -> None:

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from node.learning import backlog
+from node.learning import backlog, lexicon
 from node.learning.context import Context
 
-METHOD = 1
+METHOD = 2
 """Raised when a release would derive something different from the same memories."""
 MAX_REPAIRS = 2000
 
@@ -35,10 +35,11 @@ def last_report(context: Context) -> Report | None:
 
 
 def _conditions(context: Context) -> dict[str, object]:
-    config = context.config
+    config, model = context.config, context.device.embedder.name
     return {
-        "basis": repr((METHOD, context.device.embedder.name, config.similarity, config.hub_links, config.rule_after)),
+        "basis": repr((METHOD, model, config.similarity, config.hub_links, config.rule_after)),
         "policy": repr((sorted(config.ttl_days.items()), config.clean_up_days, config.llm_sees_private)),
+        "lexicon": int(lexicon.is_at_hand(model)),
         "adapted day": context.today,
     }
 
@@ -63,6 +64,9 @@ def adapt(context: Context) -> int:
         if db.meta("policy") not in (None, now["policy"]):
             backlog.sweep_again(context)
             db.run("UPDATE rollups SET summary = NULL WHERE summary = ''")
+        if now["lexicon"] and not db.meta("lexicon"):
+            # Vectors can come from a peer before the model has been downloaded.
+            db.run("INSERT OR IGNORE INTO due SELECT 'rollups', row FROM themed")
         db.set_meta("adapted", msgspec.json.encode(Report(context.device.now_ms(), notes)).decode())
         for key, value in now.items():
             db.set_meta(key, value)

@@ -1,9 +1,10 @@
 """Which texts say the same thing. These are functions of their inputs alone, so that every node gets one answer."""
 
-from collections.abc import Iterator, Sequence
-
+import numkong
 import numpy as np
 from numpy.typing import NDArray
+
+from node.search.passages import quantised
 
 Matrix = NDArray[np.float32]
 
@@ -12,18 +13,18 @@ MAX_THEME = 60
 MIN_DISCORD = 0.6
 """Two texts that are this opposed are never in one rollup."""
 MIN_SUPPORT = 0.15
-CORE_MARGIN, PAIR_MARGIN = 0.06, 0.11
-"""How much closer than a theme's the texts of a rollup are. Two have no third to bear them out, and need more."""
-USUAL_COHESION, MAX_COHESION, COHESION_WEIGHT = 0.6, 0.75, 0.55
+SAME_FROM, PAIR_FROM = -1.5, 0.0
+"""The mean odds within a rollup, as logarithms. Two texts have no third to bear them out, and need more."""
+COHESION_WEIGHT, MAX_COHESION = 0.3, 5.0
 """The tighter a group, the more of its likeness is only its subject's name, which a near miss has too."""
-USUAL_WORDS, DILUTION = 6, 0.14
-"""A lesson told as a story has more in it than the lesson, which lowers its cosine with every other wording."""
+_SURE = 20.0
 
 
-def cosines(vectors: Sequence[Matrix]) -> Matrix:
-    # einsum, since BLAS would wake a pool of threads for so small a product.
-    stacked = np.stack(vectors)
-    return np.asarray(np.einsum("ik,jk->ij", stacked, stacked), np.float32)
+def cosines(vectors: Matrix) -> Matrix:
+    """Of unit vectors. The products are of whole numbers, so every processor gives the same, and on one thread."""
+    coded = quantised(vectors)
+    dots = np.asarray(numkong.cdist(coded.codes, coded.codes, "dot", out_dtype="float32"))
+    return np.asarray(dots * np.outer(coded.scales, coded.scales), np.float32)
 
 
 def load() -> None:
@@ -33,35 +34,40 @@ def load() -> None:
 
 def themes(similar: Matrix, threshold: float) -> list[list[int]]:
     """Average-link clusters. Single-link would chain near misses into one."""
-    clusters = {index: [index] for index in range(len(similar))}
-    for left, right, between in _merges(similar) if len(similar) > 1 else ():
-        if between < threshold:
+    from scipy.cluster.hierarchy import linkage
+    from scipy.spatial.distance import squareform
+
+    count = len(similar)
+    clusters = {index: [index] for index in range(count)}
+    merges = linkage(squareform(np.maximum(1 - similar, 0), checks=False), "average").tolist() if count > 1 else []
+    for merged, (left, right, distance, size) in enumerate(merges, count):
+        if 1 - distance < threshold:
             break
-        if len(left) + len(right) <= MAX_THEME:
-            clusters[left[0]] = left + clusters.pop(right[0])
-    return [sorted(cluster) for cluster in clusters.values()]
+        if size <= MAX_THEME:
+            clusters[merged] = clusters.pop(int(left)) + clusters.pop(int(right))
+    return sorted(sorted(cluster) for cluster in clusters.values())
 
 
-def undiluted(similar: Matrix, words: Sequence[int]) -> Matrix:
-    """Similarities, made up for the length of the longer text of each pair. `words` counts content words."""
-    allowance = DILUTION * np.log(np.clip(words, USUAL_WORDS * 2 / 3, USUAL_WORDS * 2) / USUAL_WORDS)
-    return np.asarray(np.minimum(1, similar + np.maximum.outer(allowance, allowance)), np.float32).round(4)
-
-
-def sides(similar: Matrix, agreeing: Matrix, threshold: float) -> list[list[int]]:
+def sides(odds: Matrix, agreeing: Matrix) -> list[list[int]]:
     """One theme's groups of two or more that agree, without their near misses.
 
     Its subjects are parted first: camps drawn across two subjects would pair advice with whatever it does not oppose.
     """
     found: list[list[int]] = []
-    groups = [np.array(subject) for subject in themes(similar, threshold + CORE_MARGIN)]
+    groups = [np.arange(len(odds))]
     while groups:
         group = groups.pop()
-        camp = _camps(agreeing[np.ix_(group, group)])
-        if camp.min() < 1:
-            groups += [side for side in (group[camp > 0], group[camp < 0]) if len(side) > 1]
+        within = np.ix_(group, group)
+        if len(subjects := themes(odds[within] / _SURE, SAME_FROM / _SURE)) > 1:
+            parts = [group[subject] for subject in subjects]
+        elif (camp := _camps(agreeing[within])).min() < 1:
+            parts = [group[camp > 0], group[camp < 0]]
         else:
-            found += _cores(similar, group.tolist(), threshold)
+            core = _core(odds[within])
+            parts = [group[~core]]
+            if core.sum() > 2 or odds[tuple(group[core])] >= PAIR_FROM:
+                found.append(group[core].tolist())
+        groups += [part for part in parts if len(part) > 1]
     return found
 
 
@@ -84,40 +90,16 @@ def _camps(agreeing: Matrix) -> NDArray[np.int64]:
     return camp
 
 
-def _cores(similar: Matrix, group: list[int], threshold: float) -> Iterator[list[int]]:
-    """Each grows from the best-connected text that is left, for as long as the next nearest fits."""
-    left, floor = np.array(group), threshold + CORE_MARGIN
-    while len(left) > 1:
-        among = similar[np.ix_(left, left)].astype(np.float64)
-        np.fill_diagonal(among, 0)
-        core = _grown(among, int(np.where(among >= floor, among, 0).sum(axis=1).round(4).argmax()), floor)
-        if len(core) < 2:
-            return
-        if len(core) > 2 or among[core[0], core[1]] >= threshold + PAIR_MARGIN:
-            yield sorted(left[core].tolist())
-        left = np.delete(left, core)
-
-
-def _grown(among: NDArray[np.float64], seed: int, floor: float) -> list[int]:
-    core, pull, within = [seed], among[seed].copy(), 0.0
-    while len(core) < len(among):
-        pull[core[-1]] = -np.inf
-        nearest, size = int(pull.round(4).argmax()), len(core)
-        cohesion = min(MAX_COHESION, 2 * within / (size * (size - 1))) if size > 2 else USUAL_COHESION
-        if pull[nearest] / size < floor + COHESION_WEIGHT * (cohesion - USUAL_COHESION):
+def _core(odds: Matrix) -> NDArray[np.bool_]:
+    """The loosest text leaves, for as long as it fits the others much worse than they fit each other."""
+    among, kept = odds.astype(np.float64), np.ones(len(odds), np.bool_)
+    np.fill_diagonal(among, 0)
+    pull = among.sum(axis=1)
+    for others in range(len(odds) - 1, 1, -1):
+        loosest = int(np.where(kept, pull.round(3), np.inf).argmin())
+        cohesion = min(MAX_COHESION, (pull[kept].sum() - 2 * pull[loosest]) / (others * (others - 1)))
+        if pull[loosest] / others >= SAME_FROM + COHESION_WEIGHT * max(0.0, cohesion - SAME_FROM):
             break
-        core.append(nearest)
-        within += pull[nearest]
-        pull += among[nearest]
-    return core
-
-
-def _merges(similar: Matrix) -> Iterator[tuple[list[int], list[int], float]]:
-    """Each pair of clusters that average linkage joins, the closest first, with their mean similarity."""
-    from scipy.cluster.hierarchy import linkage
-    from scipy.spatial.distance import squareform
-
-    clusters = [[index] for index in range(len(similar))]
-    for left, right, distance, _ in linkage(squareform(np.maximum(1 - similar, 0), checks=False), "average").tolist():
-        yield clusters[int(left)], clusters[int(right)], 1 - distance
-        clusters.append(clusters[int(left)] + clusters[int(right)])
+        kept[loosest] = False
+        pull -= among[loosest]
+    return kept

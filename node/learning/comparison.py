@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from node.learning import advice
-from node.learning.accord import accords
+from node.learning.accord import accords, may_differ
 from node.learning.context import Context
 from node.learning.kinship import kin_of
 from node.learning.stance import Stance
@@ -22,31 +22,41 @@ MIN_SHARED_WORDS = 0.5
 PAIRS_AT_ONCE = 24
 
 
-class _Pair(NamedTuple):
-    records: tuple[Record, Record]
-    stances: tuple[Stance, Stance]
-    accord: float
+class _Side(NamedTuple):
+    record: Record
+    stance: Stance
+
+
+Pair = tuple[int, int]
+Test = Callable[[_Side, _Side], bool]
 
 
 def find_duplicates(context: Context, rows: list[int]) -> None:
-    _find(context, rows, DUPLICATES, DUPLICATE_FROM, _repeats)
+    found = _accords(context, _candidates(context, rows, DUPLICATES, DUPLICATE_FROM), _could_repeat)
+    _save(context, rows, DUPLICATES, {pair for pair, accord in found.items() if accord >= 0})
 
 
 def find_contradictions(context: Context, rows: list[int]) -> None:
-    _find(context, rows, CONTRADICTS, CONTRADICTION_FROM, _contradicts)
+    found = _accords(context, _candidates(context, rows, CONTRADICTS, CONTRADICTION_FROM), _could_contradict)
+    _save(context, rows, CONTRADICTS, {pair for pair, accord in found.items() if accord <= MAX_ACCORD})
 
 
-def _find(context: Context, rows: list[int], relation: str, at_least: float, holds: Callable[[_Pair], bool]) -> None:
-    stood = "SELECT row, other FROM pairs WHERE (row IN carray(?1) OR other IN carray(?1)) AND +relation = ?2"
-    before = set(context.db.rows(stood, among(rows), relation))
-    candidates, taken = set(before), Counter[int]()
+def _standing(context: Context, rows: list[int], relation: str) -> set[Pair]:
+    query = "SELECT row, other FROM pairs WHERE (row IN carray(?1) OR other IN carray(?1)) AND +relation = ?2"
+    return set(context.db.rows(query, among(rows), relation))
+
+
+def _candidates(context: Context, rows: list[int], relation: str, at_least: float) -> list[Pair]:
+    candidates, taken = _standing(context, rows, relation), Counter[int]()
     for row, other, _ in kin_of(context, rows, at_least):
         taken[row] += 1
         if taken[row] <= COMPARED:
             candidates.add((min(row, other), max(row, other)))
-    listed, now = sorted(candidates), set[tuple[int, int]]()
-    for start in range(0, len(listed), PAIRS_AT_ONCE):
-        now.update(key for key, pair in _read(context, listed[start : start + PAIRS_AT_ONCE]).items() if holds(pair))
+    return sorted(candidates)
+
+
+def _save(context: Context, rows: list[int], relation: str, now: set[Pair]) -> None:
+    before = _standing(context, rows, relation)
     for statement, pairs in (
         ("DELETE FROM pairs WHERE relation = ? AND row = ? AND other = ?", before - now),
         ("INSERT INTO pairs VALUES (?, ?, ?)", now - before),
@@ -54,28 +64,30 @@ def _find(context: Context, rows: list[int], relation: str, at_least: float, hol
         context.db.sql.executemany(statement, [(relation, *pair) for pair in pairs])
 
 
-def _read(context: Context, pairs: list[tuple[int, int]]) -> dict[tuple[int, int], _Pair]:
+def _accords(context: Context, pairs: list[Pair], could: Test) -> dict[Pair, float]:
+    """Of the pairs that pass the test. Any that cannot differ is given 0, which spares most of the work."""
     records = context.statements({row for pair in pairs for row in pair})
-    stances, at = advice.stances(context, records), {each.row: index for index, each in enumerate(records)}
-    table = accords(stances)
-    return {
-        (a, b): _Pair((records[at[a]], records[at[b]]), (stances[at[a]], stances[at[b]]), table[at[a], at[b]])
-        for a, b in pairs
-        if a in at and b in at
-    }
+    sides = {each.row: _Side(each, read) for each, read in zip(records, advice.stances(context, records), strict=True)}
+    found = {(a, b): 0.0 for a, b in pairs if a in sides and b in sides and could(sides[a], sides[b])}
+    unsure = [(a, b) for a, b in found if may_differ(sides[a].stance, sides[b].stance)]
+    for start in range(0, len(unsure), PAIRS_AT_ONCE):
+        some = unsure[start : start + PAIRS_AT_ONCE]
+        at = {row: place for place, row in enumerate({row for pair in some for row in pair})}
+        table = accords([sides[row].stance for row in at])
+        found |= {(a, b): table[at[a], at[b]] for a, b in some}
+    return found
 
 
-def _repeats(pair: _Pair) -> bool:
-    figures = [set(re.findall(r"\w*\d\w*", each.text.lower())) for each in pair.records]
+def _could_repeat(*sides: _Side) -> bool:
+    figures = [set(re.findall(r"\w*\d\w*", each.record.text.lower())) for each in sides]
     # The model reads only a text's opening, so long texts must also share their words.
-    words = [set(re.findall(r"\w+", each.text.lower())) for each in pair.records]
-    shared = len(words[0] & words[1]) >= MIN_SHARED_WORDS * max(map(len, words))
-    return figures[0] == figures[1] and shared and pair.accord >= 0
+    words = [set(re.findall(r"\w+", each.record.text.lower())) for each in sides]
+    return figures[0] == figures[1] and len(words[0] & words[1]) >= MIN_SHARED_WORDS * max(map(len, words))
 
 
-def _contradicts(pair: _Pair) -> bool:
-    projects = {each.string("project") for each in pair.records} - {None}
-    if pair.accord > MAX_ACCORD or len(projects) > 1 or {each.kind for each in pair.records} & {"mistake", "event"}:
+def _could_contradict(*sides: _Side) -> bool:
+    one, other = (each.stance for each in sides)
+    if len(one.content & other.content) < MIN_SHARED_WORDS * min(len(one.content), len(other.content)):
         return False
-    one, other = (each.content for each in pair.stances)
-    return len(one & other) >= MIN_SHARED_WORDS * min(len(one), len(other))
+    projects = {each.record.string("project") for each in sides} - {None}
+    return len(projects) < 2 and not {each.record.kind for each in sides} & {"mistake", "event"}

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from node.config.learning import LearningConfig
 from node.config.search import DEFAULT_MODEL
@@ -17,6 +18,8 @@ from node.store.records import MEMORY, Record
 DAY_MS = 24 * 3600 * 1000
 MISTAKE_ALLOWANCE = 0.08
 """One mistake is told now by its cause and now by its effect, so accounts of it are less alike than paraphrases."""
+THEME_MARGIN = 0.05
+"""A theme is drawn wide, since only what is in one is compared word by word."""
 # Conversation, bookkeeping and entities state nothing that another memory could repeat or contradict.
 STATEMENT = """
     +type = 'memory' AND NOT archived AND records.kind NOT IN ('turn', 'message', 'milestone', 'handoff', 'entity')
@@ -40,6 +43,10 @@ class Context:
         """Age is counted in whole days, so that runs within one day give the same figures."""
         return self.device.now_ms() // DAY_MS
 
+    @property
+    def theme_from(self) -> float:
+        return round(self.config.similarity - THEME_MARGIN, 4)
+
     @cached_property
     def _unrelated(self) -> float:
         if self.device.embedder.name == DEFAULT_MODEL:
@@ -56,12 +63,15 @@ class Context:
 
     def likeness(self, rows: Sequence[int], vectors: Mapping[int, Matrix]) -> Matrix:
         """The closeness of every pair, with an allowance between mistakes that may be of one type of task."""
-        similar, tasks = self.closeness(cosines([vectors[row] for row in rows])), self.mistakes(rows)
+        similar = self.closeness(cosines(np.stack([vectors[row] for row in rows])))
+        return np.minimum(similar + np.float32(MISTAKE_ALLOWANCE) * self.fellow_mistakes(rows), 1)
+
+    def fellow_mistakes(self, rows: Sequence[int]) -> NDArray[np.bool_]:
+        tasks, fellows = self.mistakes(rows), np.zeros((len(rows), len(rows)), np.bool_)
         places = [place for place, row in enumerate(rows) if row in tasks]
         named = np.array([tasks[rows[place]] for place in places], np.str_)
-        alike = (named[:, None] == named) | (named[:, None] == "") | (named == "")
-        similar[np.ix_(places, places)] += np.float32(MISTAKE_ALLOWANCE) * alike
-        return np.minimum(similar, 1)
+        fellows[np.ix_(places, places)] = (named[:, None] == named) | (named[:, None] == "") | (named == "")
+        return fellows
 
     def mistakes(self, rows: Iterable[int]) -> dict[int, str]:
         """Those that were saved as mistakes, each with its type of task, or an empty one."""

@@ -4,15 +4,24 @@ from collections import defaultdict
 
 import numpy as np
 
-from node.learning import advice, clustering, reflection
+from node.device.device import Device
+from node.learning import advice, clustering, reflection, sameness
 from node.learning.accord import accords
 from node.learning.clustering import Matrix
 from node.learning.context import Context
+from node.learning.lexicon import lexicon_for
 from node.store.database import among
 from node.store.records import Record
 from trust.keys import digest
 
 STEP = "rollups"
+MISTAKE_COVERAGE = 0.1
+"""Accounts of one mistake also share fewer words than paraphrases do."""
+
+
+def prepare(device: Device) -> None:
+    clustering.load()
+    lexicon_for(device.embedder.name)
 
 
 def regroup(context: Context, rows: list[int]) -> int:
@@ -26,8 +35,9 @@ def regroup(context: Context, rows: list[int]) -> int:
     if len(records) > 1:
         similar = context.likeness([each.row for each in records], vectors)
         stances = advice.stances(context, records)
-        alike = clustering.undiluted(similar, [len(each.content) for each in stances])
-        for side in clustering.sides(alike, accords(stances), context.config.similarity):
+        coverage = _coverage(context, records, vectors)
+        odds = sameness.log_odds(similar, [len(each.content) for each in stances], coverage)
+        for side in clustering.sides(odds - sameness.handicap(context.config.similarity), accords(stances)):
             sources = [records[index] for index in side]
             summary = summaries.get(frozenset(each.row for each in sources))
             _save(context, sources, similar[np.ix_(side, side)], summary)
@@ -35,6 +45,14 @@ def regroup(context: Context, rows: list[int]) -> int:
     reflection.promote(context, members)
     context.queue(members, "echo")
     return context.clear([rows[0], *members], STEP)
+
+
+def _coverage(context: Context, records: list[Record], vectors: dict[int, Matrix]) -> Matrix | None:
+    if (lexicon := lexicon_for(context.device.embedder.name)) is None:
+        return None
+    rows = [each.row for each in records]
+    coverage = lexicon.coverage([each.text for each in records], np.stack([vectors[row] for row in rows]))
+    return np.minimum(coverage + np.float32(MISTAKE_COVERAGE) * context.fellow_mistakes(rows), 1)
 
 
 def _dissolve(context: Context, members: list[int]) -> dict[frozenset[int], str | None]:

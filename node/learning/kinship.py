@@ -40,17 +40,24 @@ def link(context: Context, rows: list[int]) -> None:
     close = [
         (row, other, round(score * 1000))
         for (row, other), score in zip(near, scores.tolist(), strict=True)
-        if score + MISTAKE_ALLOWANCE * (row in mistakes) >= context.config.similarity
+        if score + MISTAKE_ALLOWANCE * (row in mistakes) >= context.theme_from
     ]
-    db.sql.executemany("INSERT INTO kin SELECT ?1, row, version, ?3 FROM records WHERE row = ?2", close)
-    # A memory that looked before this one could be found has to be told. After a first sync, few did.
-    tell = """
-        INSERT OR REPLACE INTO kin SELECT ?2, row, version, ?3 FROM records JOIN changes USING (row)
-        WHERE row = ?1 AND stamp > (SELECT horizon FROM traits WHERE row = ?2)
-    """
-    db.sql.executemany(tell, close)
+    versions = index.resident.catalog.version[[other for _, other, _ in close]].tolist()
+    kin = [(row, other, version, score) for (row, other, score), version in zip(close, versions, strict=True)]
+    db.sql.executemany("INSERT INTO kin VALUES (?, ?, ?, ?)", kin)
+    _tell(context, close)
     horizon = 0 if index.unindexed() else context.records.stamp()
     mark = "INSERT INTO traits (row, horizon) VALUES (?, ?) ON CONFLICT (row) DO UPDATE SET horizon = excluded.horizon"
     db.sql.executemany(mark, [(row, horizon) for row in found])
     context.queue(found, "duplicates", "contradictions", "themes")
     context.queue(rows, "arcs", "epochs")
+
+
+def _tell(context: Context, close: list[tuple[int, int, int]]) -> None:
+    """A memory that looked before one of these could be found has to be told. After a first sync, few did."""
+    db = context.db
+    stamps = dict(db.rows("SELECT row, stamp FROM changes WHERE row IN carray(?)", among({each[0] for each in close})))
+    query = "SELECT row, horizon FROM traits WHERE row IN carray(?) AND horizon < ?"
+    horizons = dict(db.rows(query, among(each[1] for each in close), max(stamps.values(), default=0)))
+    missed = [each for each in close if each[1] in horizons and stamps[each[0]] > horizons[each[1]]]
+    db.sql.executemany("INSERT OR REPLACE INTO kin SELECT ?2, row, version, ?3 FROM records WHERE row = ?1", missed)

@@ -16,12 +16,24 @@ from node.store.database import among
 
 STEP = "themes"
 MAX_REGION = 160
+FIRST_KIN = 3
+"""Where there is no room for all, the themes of this many kin come before other rows that are due."""
+
+_DUE_KIN = f"""
+    SELECT other, (SELECT other FROM kin WHERE row = near.other ORDER BY closeness DESC LIMIT 1) FROM (
+        SELECT other, max(closeness) AS closest FROM kin CROSS JOIN due ON step = '{STEP}' AND due.row = other
+        WHERE kin.row IN carray(?) GROUP BY other
+    ) near ORDER BY closest DESC
+"""
 
 
 def settle(context: Context, rows: list[int]) -> int:
     """Settle the surroundings of the first row. Returns how many rows are no longer due."""
     region = _Region(context)
-    region.take([rows[0], *region.kin_outside(rows[:1])])
+    nearest = region.kin_outside(rows[:1])
+    region.take([rows[0], *nearest[:FIRST_KIN]])
+    region.gather_due()
+    region.take(nearest[FIRST_KIN:])
     changed = region.changed_themes()
     while len(region.seen) < MAX_REGION and (outside := region.kin_outside(row for each in changed for row in each)):
         region.take(outside)
@@ -46,6 +58,8 @@ class _Region:
     def take(self, rows: list[int]) -> None:
         """As many as there is room for, in the order given, each with its theme."""
         db, room = self._context.db, MAX_REGION - len(self.seen)
+        if room <= 0 or not (rows := [row for row in rows if row not in self.seen]):
+            return
         query = "SELECT theme, row FROM themed WHERE theme IN (SELECT theme FROM themed WHERE row IN carray(?))"
         members: dict[int, set[int]] = defaultdict(set)
         for theme, row in db.rows(query, among(rows[:room])):
@@ -63,13 +77,24 @@ class _Region:
         self._places |= places
         self.vectors |= self._context.index.vectors(list(places))
 
+    def gather_due(self) -> None:
+        """Other due rows that can be settled here, or each in a backlog would have the same themes clustered again."""
+        searched: set[int] = set()
+        while len(self.seen) < MAX_REGION and (new := self.seen - searched):
+            searched |= new
+            closest = {row: kin for row, kin in self._context.db.rows(_DUE_KIN, among(new)) if row not in self.seen}
+            while strays := [row for row, kin in closest.items() if kin not in closest and kin not in self.seen]:
+                for row in strays:
+                    del closest[row]
+            self.take(list(dict.fromkeys(row for pair in closest.items() for row in pair)))
+
     def changed_themes(self) -> list[list[int]]:
         """Rows are in the order of their texts, so that ties fall the same way on every node."""
         rows = sorted(self.vectors, key=self._places.__getitem__)
         if not rows:
             return []
         similar = self._context.likeness(rows, self.vectors)
-        found = clustering.themes(similar, self._context.config.similarity)
+        found = clustering.themes(similar, self._context.theme_from)
         themes = [[rows[index] for index in theme] for theme in found]
         return [theme for theme in themes if self._was[theme[0]] != set(theme) or not self._due.isdisjoint(theme)]
 

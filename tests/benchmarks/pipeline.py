@@ -1,6 +1,6 @@
 """The pipeline's cost and the quality of its rollups: `python -m tests.benchmarks.pipeline [PART ...]`.
 
-Parts: quality, full, increment, serving and backlog. docs/learning.md gives the method.
+Parts: quality, fit, full, increment, serving and backlog. docs/learning.md gives the method.
 """
 
 import argparse
@@ -15,12 +15,14 @@ import time
 from collections import Counter
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import psutil
 
 from node import Node
+from node.learning import sameness
 from node.pipeline import runner
-from tests.benchmarks import pipeline_stores
+from tests.benchmarks import pipeline_stores, pipeline_weights
 from tests.benchmarks.recall_speed import calls, settled, timed
 from tests.harness import Mesh
 from tests.learning import scoring
@@ -30,11 +32,26 @@ NEW, ROUNDS, CALLS = 10, 5, 150
 
 
 def quality(folder, sizes):
+    for name in scoring.SETS:
+        for opposites in (False, True):
+            yield _scored(folder, name, opposites=opposites)
+
+
+def fit(folder, sizes):
+    """The weights of the pair score, and each set's quality with weights that were fitted to the other sets."""
+    pairs = {name: pipeline_weights.pairs(name) for name in scoring.TUNED_ON}
+    for words in (True, False):
+        yield pipeline_weights.fitted(list(pairs.values()), words=words)._asdict()
+    for name in pairs:
+        weights = pipeline_weights.fitted([each for other, each in pairs.items() if other != name])
+        with patch.object(sameness, "WITH_WORDS", weights):
+            yield _scored(folder, name, opposites=False)
+
+
+def _scored(folder, name, *, opposites):
     mesh = Mesh(folder / "quality")
     try:
-        for name in scoring.SETS:
-            for opposites in (False, True):
-                yield {"set": name, **scoring.score(mesh.device("laptop"), name, opposites=opposites)._asdict()}
+        return {"set": name, **scoring.score(mesh.device("laptop"), name, opposites=opposites)._asdict()}
     finally:
         mesh.close()
         shutil.rmtree(mesh.folder)
@@ -149,14 +166,14 @@ def _derived(folder, size):
     return home
 
 
-PARTS = {part.__name__: part for part in (quality, full, increment, serving, backlog)}
+PARTS = {part.__name__: part for part in (quality, fit, full, increment, serving, backlog)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--memories", type=int, nargs="+", default=[10_000, 100_000])
-    parser.add_argument("--stores", type=Path, help="keep the stores here, to use them again")
+    parser.add_argument("--stores", "--keep", type=Path, help="keep the stores here, to use them again")
     options = parser.parse_args()
     if not set(options.parts) <= PARTS.keys():
         parser.error(f"the parts are: {', '.join(PARTS)}")

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from node.pipeline import runner
 from tests.harness import Box
 
-SETS = ("software", "sentences", "everyday", "terse", "held_out")
+TUNED_ON = ("software", "sentences", "everyday", "terse")
+SETS = (*TUNED_ON, "held_out", "agents")
 
 
 class Lesson(NamedTuple):

@@ -109,10 +109,10 @@ class Index:
 
     def neighbours(self, rows: Sequence[int], count: int) -> dict[int, list[tuple[int, float]]]:
         """For each of these memories that has a vector, the nearest unarchived others, with their cosines."""
-        return {
-            row: [pair for pair in self.nearest(vector, count + 1) if pair[0] != row][:count]
-            for row, vector in self.vectors(rows).items()
-        }
+        held, vectors = self._with_vectors(rows), self.resident.vectors
+        if vectors is None:
+            return {}
+        return dict(zip(held.tolist(), vectors.neighbours(held, self.resident.catalog.live, count), strict=True))
 
     def nearest(self, vector: Floats, count: int) -> list[tuple[int, float]]:
         """The unarchived memories nearest to a unit vector, with their cosines, nearest first."""

@@ -15,6 +15,9 @@ from node.search.signs import Signs
 
 # The shortlist grows by one for each 500 vectors: near ties multiply with the store.
 SHORTLIST = 600
+EXACT_NEIGHBOURS = 6000
+"""Up to this many vectors, one product for a batch of rows costs less than a shortlist for each."""
+_COMPARED_AT_A_TIME = 64
 _CENTRE_SAMPLE = 2048
 _SIGNED_AT_A_TIME = 2048
 
@@ -94,6 +97,42 @@ class VectorIndex:
             slots = self._shortlist(agreement, scope, shortlist)
             found.append(self._best_rows(slots, self._cosines(slots, question), count))
         return distinct(*found)
+
+    def neighbours(self, rows: Rows, scope: Mask, count: int) -> list[list[tuple[int, float]]]:
+        """For the first passage of each row, the nearest other rows in scope with their cosines, nearest first."""
+        firsts, shortlist = self._first[rows], SHORTLIST + self._used // 500
+        if self._used <= EXACT_NEIGHBOURS:
+            slots = self._shortlist(None, scope, shortlist)
+            step = _COMPARED_AT_A_TIME
+            blocks = (self._products(firsts[at : at + step], slots) for at in range(0, len(firsts), step))
+            found = ((slots, cosines) for block in blocks for cosines in block)
+        else:
+            agreements = map(self._signs.agreement, self.openings(rows) > self._centre)
+            shortlists = zip(
+                firsts[:, None], (self._shortlist(each, scope, shortlist) for each in agreements), strict=True
+            )
+            found = ((slots, self._products(first, slots)[0]) for first, slots in shortlists)
+        return [self._best_others(row, *each, count) for row, each in zip(rows.tolist(), found, strict=True)]
+
+    def _products(self, slots: NDArray[np.integer], others: NDArray[np.integer]) -> Floats:
+        if not len(others):
+            return np.zeros((len(slots), 0), np.float32)
+        dots = numkong.cdist(self._codes[slots], self._codes.take(others, axis=0), "dot", out_dtype="float32")
+        cosines: Floats = np.asarray(dots) * self._scales.take(others) * self._scales[slots, None]
+        return cosines
+
+    def _best_others(self, row: int, slots: NDArray[np.intp], cosines: Floats, count: int) -> list[tuple[int, float]]:
+        wanted = count + 1
+        while True:
+            top = largest(cosines, wanted)
+            top = top[np.argsort(-cosines[top], kind="stable")]
+            best: dict[int, float] = {}
+            for other, cosine in zip(self._owner[slots[top]].tolist(), cosines[top].tolist(), strict=True):
+                best.setdefault(other, cosine)
+            best.pop(row, None)
+            if len(best) >= count or wanted >= len(slots):
+                return list(best.items())[:count]
+            wanted *= 4  # Several passages of one memory took the places.
 
     def _best_rows(self, slots: NDArray[np.intp], cosines: Floats, count: int) -> Rows:
         if len(slots) > count and self._count[self._owner[slots]].max() == 1:

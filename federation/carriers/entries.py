@@ -15,7 +15,6 @@ from federation.circle import Circle
 from federation.frames import Rosters
 from federation.replica import Replica
 from trust.disclosure import disclosed_to
-from trust.roster import Roster
 from trust.statements import Revoke
 
 Disclosures = dict[frozenset[bytes], list[bytes]]
@@ -31,7 +30,7 @@ class EntryKeeper:
     def attend(self) -> None:
         stock = self._stock
         if stock.circle is not self._circle:
-            self._circle, self._disclosures = stock.circle, _disclosures(stock.circle.roster, stock.circle.peers)
+            self._circle, self._disclosures = stock.circle, _disclosures(stock.circle, stock.circle.peers)
         if None in stock.changed and self._cover():
             stock.changed.discard(None)
 
@@ -104,7 +103,7 @@ class EntryKeeper:
     def _take_leave(self, devices: Set[bytes]) -> None:
         """A farewell is never answered, and is left again only if it is lost or there is a new removal to tell."""
         stock, roster = self._stock, self._stock.circle.roster
-        for ids, readers in _disclosures(roster, devices).items():
+        for ids, readers in _disclosures(stock.circle, devices).items():
             removals = packed(each.entry.id for each in roster.revocations if each.entry.id in ids)
             told = (unpacked(it.readers) for it in stock.own(stock.of_kind(FAREWELL)).values() if it.ids == removals)
             if untold := set(map(short, readers)).difference(*told):
@@ -112,10 +111,10 @@ class EntryKeeper:
                 stock.leave(stock.label(FAREWELL, removals), frame, (each for each in readers if short(each) in untold))
 
 
-def _disclosures(roster: Roster, devices: Iterable[bytes]) -> Disclosures:
+def _disclosures(circle: Circle, devices: Iterable[bytes]) -> Disclosures:
     groups: Disclosures = defaultdict(list)
     for device in devices:
-        groups[frozenset(entry.id for entry in disclosed_to(roster, device))].append(device)
+        groups[frozenset(entry.id for entry in disclosed_to(circle.roster, device, circle.device))].append(device)
     return groups
 
 

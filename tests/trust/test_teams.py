@@ -272,3 +272,18 @@ def test_an_owner_over_quota_is_put_off_and_not_refused(mesh, office):
     ana.device.config = roomy
     ana.me.sync()
     assert late.id in ana.me.memory_ids()
+
+
+@pytest.mark.parametrize("carried", ["folder"], indirect=True)
+def test_a_former_teammates_message_reaches_a_later_device_through_a_carrier(carried):
+    ana, ben, cy = (carried.device("pc", owner) for owner in ("ana", "ben", "cy"))
+    carried.team("core", ana, ben, cy)
+    cy.me.remember("before you go", audience="to:ben/me")
+    carried.settle()
+    ben.me.team_leave("core")
+    carried.settle()
+    tablet = carried.device("tablet", "ben")
+    carried.pair(ben, tablet)
+    carried.settle()
+
+    assert tablet.me.texts() == {"before you go"}

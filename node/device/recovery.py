@@ -112,6 +112,6 @@ def _sign_again(device: Device, store: Store, stranded: list[Delta]) -> None:
         header, audience = delta.header, delta.feed.audience
         if delta.id not in replaced and bool(delta.body) == bool(header.body_hash) and writer.can_write(audience):
             replaces = (delta.id, *header.replaces)[:MAX_REPLACES]
-            drafts.append(Draft(header.op, audience, header.creator, header.nonce, replaces, delta.body))
+            drafts.append(Draft(header.op, audience, header.creator, header.nonce, replaces, delta.body, delta.marks))
     if drafts:
         writer.write(drafts)

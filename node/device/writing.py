@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from federation import deltas, feeds
 from federation.deltas import FORGET, MAX_PREVIOUS, MAX_REPLACES, MOVE, PUT, Delta, Fields, Header
 from federation.feeds import NO_HEADS, Head
-from federation.records import INERT, Fate, Version
+from federation.records import INERT, Fate, Version, is_conflict_in_doubt, marks_after
 from node import times
 from node.device.device import Device
 from node.store.projection import OF_ONE_VERSION, texts_of, writer_of
@@ -30,6 +30,7 @@ class Draft:
     nonce: bytes
     replaces: tuple[bytes, ...] = ()
     body: bytes | None = None
+    marks: bytes = b""
 
     @property
     def record(self) -> bytes:
@@ -114,8 +115,11 @@ class Writer:
                 for heads, fields in edits
             ]
             if "text" in changes:
-                drafts += self._leave(past, {stray.audience for stray in past.fate.strays} - {stay.audience})
+                elsewhere = {stray.audience for stray in past.fate.strays} - {stay.audience}
+                drafts += self._leave(past, elsewhere)
                 drafts[0] = self._absorb_strays(past, drafts[0])
+                if elsewhere:
+                    drafts[0] = replace(drafts[0], marks=self._marks(past, elsewhere))
             self.write(drafts)
 
     def move(self, record: bytes, audience: Audience) -> None:
@@ -124,6 +128,12 @@ class Writer:
             for stay in past.fate.stays:
                 if stay.fields.get("type") == MEMORY:
                     self._check_leavable(stay.audience)
+            # A snapshot has no history, so a text that was replaced would stand for good, and before new readers.
+            if is_conflict_in_doubt(texts_of(past.fate), past.versions):
+                raise MeshError(
+                    "this memory shows several texts, and an edit that may have replaced one has not arrived.",
+                    "Run `mesh sync` and try again, or revise it to the text that you want.",
+                )
             self._move(past, audience)
 
     def forget(self, record: bytes) -> None:
@@ -166,7 +176,7 @@ class Writer:
             for draft in drafts:
                 clock = feeds.tick(clock, now_us)
                 feed, heads = tips[draft.audience]
-                delta = deltas.sign(store.key, _header(draft, feed, heads, clock), draft.body)
+                delta = deltas.sign(store.key, _header(draft, feed, heads, clock), draft.body, draft.marks)
                 tips[draft.audience] = feed, [Head(delta.header.seq, delta.id)]
                 signed.append(delta)
             store.apply(signed, self._device.roster)
@@ -235,11 +245,11 @@ class Writer:
         step = digest(repr(sorted(trail)).encode()) if len(stays) > 1 else self._device.sources.entropy(8)
         fields = (stays[0].fields if stays else texts[0].body) | {"trail": sorted({*trail, step[:8].hex()})}
         places = {stay.audience for stay in stays} | {stray.audience for stray in past.fate.strays}
-        drafts = self._leave(past, places - {audience})
+        drafts, marks = self._leave(past, places - {audience}), self._marks(past, places - {audience})
         for text in reversed(texts):
             by = writer_of(text, self._device.roster).hex()
             body = self.body(fields | OF_ONE_VERSION | {"text": text.body.get("text"), "by": by})
-            drafts.append(past.draft(PUT, audience, past.left_in(audience, text), body))
+            drafts.append(replace(past.draft(PUT, audience, past.left_in(audience, text), body), marks=marks))
         self.write(drafts)
 
     def _leave(self, past: _Past, places: set[Audience]) -> list[Draft]:
@@ -248,6 +258,11 @@ class Writer:
             for place in _in_order(places)
             if self.can_write(place)
         ]
+
+    def _marks(self, past: _Past, places: set[Audience]) -> bytes:
+        """Of all that a move from these places follows, whether or not one can be written there."""
+        named = [version for place in _in_order(places) for version in past.with_hinges(past.left_in(place))]
+        return marks_after(named, past.versions, self._device.sources.entropy)
 
     def _absorb_strays(self, past: _Past, draft: Draft) -> Draft:
         strays = (stray.id for stray in past.fate.strays if stray.audience == draft.audience)

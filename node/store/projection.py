@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from federation import marks
 from federation.deltas import PUT, Delta, decode_body
 from federation.records import INERT, Fate, Version, distinct_texts, resolve
 from node.store.records import MEMORY, Record
@@ -28,7 +29,8 @@ def version_of(delta: Delta, *, counts: bool) -> Version:
     if fields is not None and fields["type"] == MEMORY and not isinstance(fields.get("text"), str):
         fields = None
     op = header.op if counts else INERT
-    return Version(delta.id, header.author, delta.feed.audience, op, header.replaces, header.clock, fields)
+    marked = marks.unpacked(packed) if (packed := delta.marks) else ()
+    return Version(delta.id, header.author, delta.feed.audience, op, header.replaces, header.clock, fields, marked)
 
 
 def fate_of(versions: Sequence[Version], creator: bytes, reader: Reader) -> Fate:

@@ -10,7 +10,7 @@ Matrix = NDArray[np.float32]
 
 MAX_THEME = 60
 """A theme stops growing here, which bounds the work that one new memory can cause."""
-MIN_DISCORD = 0.6
+MIN_DISCORD = 0.55
 """Two texts that are this opposed are never in one rollup."""
 MIN_SUPPORT = 0.15
 SAME_FROM, PAIR_FROM = -1.5, 0.0

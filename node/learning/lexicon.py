@@ -49,12 +49,13 @@ class Lexicon:
         vectors = self._vectors(list(places))
         stems = np.unique([stem(word) for word in places], return_inverse=True)[1]
         alike = np.where(stems[:, None] == stems, 1, np.minimum(cosines(vectors) / COUNTERPART, 1))
-        own = [[places[word] for word in each] for each in said]
-        best = np.stack([alike[words].max(axis=0) for words in own], axis=1)
-        covered = np.empty((len(texts), len(texts)))
-        for row, words in enumerate(own):
-            weights = np.maximum(np.einsum("ik,k->i", vectors[words], meanings[row], dtype=np.float64), 0) + MIN_WEIGHT
-            covered[row] = np.einsum("i,ij->j", weights, best[words]) / weights.sum()
+        words, counts = [places[word] for each in said for word in each], [len(each) for each in said]
+        owners, starts = np.repeat(np.arange(len(said)), counts), np.cumsum(counts) - counts
+        best = np.stack(
+            [alike[words[start : start + count]].max(axis=0) for start, count in zip(starts, counts, strict=True)]
+        )
+        weights = np.maximum(np.einsum("ik,ik->i", vectors[words], meanings[owners], dtype=np.float64), 0) + MIN_WEIGHT
+        covered = np.add.reduceat(best[:, words] * weights, starts, axis=1) / np.add.reduceat(weights, starts)
         return np.asarray((covered + covered.T) / 2, np.float32).round(4)
 
     def _vectors(self, words: list[str]) -> Matrix:

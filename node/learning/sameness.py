@@ -20,8 +20,8 @@ class Weights(NamedTuple):
 
 
 # `python -m tests.benchmarks.pipeline fit` gives both.
-WITH_WORDS = Weights(12.5, 3.9, 12.2, -22.4)
-WITHOUT_WORDS = Weights(18.4, 3.5, 0.0, -16.5)
+WITH_WORDS = Weights(11.2, 3.4, 11.0, -20.0)
+WITHOUT_WORDS = Weights(16.6, 3.2, 0.0, -15.1)
 
 
 def lengths(words: Sequence[int]) -> Matrix:

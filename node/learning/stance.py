@@ -15,7 +15,7 @@ from node.learning.english import COMMANDS, FILLER, listed, opening, stem, stems
 SETTING_WEIGHT = 0.3
 MAX_CLAIM_CHARS = 160
 
-_REMOVALS = listed("disable disabling remove scrub strip ditch eliminate exclude delete erase purge")
+_REMOVALS = listed("disable disabling remove scrub strip ditch eliminate exclude delete erase purge ignore discard")
 _NEGATORS = _REMOVALS | listed("""
     not no never avoid avoids avoiding without skip skips skipping ban forbid refrain omit omitting resist refuse
 """)

@@ -2,7 +2,8 @@
 
 Whether two clusters would have merged depends on those two alone. So after a change it is enough to cluster its
 surroundings again, and to widen them until no cluster that changed has kin outside. The result does not depend on
-the order of arrival, which is what gives every node the same rollups. `MAX_REGION` is the one departure from that.
+the order of arrival, which is what gives every node the same rollups. `MAX_REGION` is the one departure from that:
+where the surroundings are larger, a memory is clustered with the themes of its closest kin.
 """
 
 from collections import defaultdict
@@ -33,13 +34,19 @@ def settle(context: Context, rows: list[int]) -> int:
     nearest = region.kin_outside(rows[:1])
     region.take([rows[0], *nearest[:FIRST_KIN]])
     region.gather_due()
-    region.take(nearest[FIRST_KIN:])
+    # Among so many, a wider region would be cut short as well, and would only reshuffle themes that are settled.
+    crowded = not region.has_room_for(nearest)
+    if not crowded:
+        region.take(nearest)
     changed = region.changed_themes()
-    while len(region.seen) < MAX_REGION and (outside := region.kin_outside(row for each in changed for row in each)):
+    while not crowded and len(region.seen) < MAX_REGION:
+        if not (outside := region.kin_outside(row for each in changed for row in each)):
+            break
         region.take(outside)
         changed = region.changed_themes()
     _save(context, changed, region.seen - region.vectors.keys())
-    return context.clear((region.seen - region.cut_off()) | {rows[0]}, STEP)
+    cut_off = region.cut_off() if crowded or len(region.seen) >= MAX_REGION else set()
+    return context.clear((region.seen - cut_off) | {rows[0]}, STEP)
 
 
 class _Region:
@@ -77,6 +84,10 @@ class _Region:
         self._places |= places
         self.vectors |= self._context.index.vectors(list(places))
 
+    def has_room_for(self, rows: list[int]) -> bool:
+        query = "SELECT row FROM themed WHERE theme IN (SELECT theme FROM themed WHERE row IN carray(?))"
+        return len(self.seen.union(rows, self._context.db.column(query, among(rows)))) <= MAX_REGION
+
     def gather_due(self) -> None:
         """Other due rows that can be settled here, or each in a backlog would have the same themes clustered again."""
         searched: set[int] = set()
@@ -107,7 +118,7 @@ class _Region:
     def cut_off(self) -> set[int]:
         """Where the region was cut short, those whose closest kin it left out need a turn of their own."""
         query = "SELECT row, other, max(closeness) FROM kin WHERE row IN carray(?) GROUP BY row"
-        closest = self._context.db.rows(query, among(self._due)) if len(self.seen) >= MAX_REGION else []
+        closest = self._context.db.rows(query, among(self._due))
         return {row for row, other, _ in closest if other not in self.seen}
 
 

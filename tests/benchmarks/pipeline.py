@@ -74,15 +74,18 @@ def full(folder, sizes):
 
 def increment(folder, sizes):
     for size in sizes:
-        taken_s = []
+        taken_s, worked_s = [], []
         with Node(_derived(folder, size), "me") as node:
             node.pipeline_run()
             for _ in range(ROUNDS + 1):
                 for text in _notes(NEW):
                     node.remember(text)
+                started_s = time.process_time()
                 taken_s.append(_seconds(node.pipeline_run))
+                worked_s.append(time.process_time() - started_s)
             commits, again_s = node.store.db.commits, _seconds(node.pipeline_run)
             figures = {"first_s": taken_s[0], "median_s": median(taken_s[1:]), "worst_s": max(taken_s[1:])}
+            figures["median_cpu_s"] = median(worked_s[1:])
             yield {"memories": size, **figures, "again_s": again_s, "again_commits": node.store.db.commits - commits}
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from node.pipeline import runner
 from tests.harness import Box
 
-TUNED_ON = ("software", "sentences", "everyday", "terse")
+TUNED_ON = ("software", "sentences", "everyday", "terse", "incidents")
 SETS = (*TUNED_ON, "held_out", "agents")
 
 

@@ -1,6 +1,7 @@
 """Keeping roster entries on a shelf: for peers, and for those with whom this device has parted.
 
-An entry can be judged only with those that it rests on, so a bundle holds all that its readers may see.
+An entry can be judged only with those that it rests on, so a bundle holds all that its readers may see. To a long
+roster that is on the shelf already, a device adds just its own new entries.
 """
 
 from collections import defaultdict
@@ -16,6 +17,8 @@ from federation.frames import Rosters
 from federation.replica import Replica
 from trust.disclosure import disclosed_to
 from trust.statements import Revoke
+
+SHORT_ROSTER = 64
 
 Disclosures = dict[frozenset[bytes], list[bytes]]
 """Sets of entries, each with the devices that may see exactly those."""
@@ -46,13 +49,22 @@ class EntryKeeper:
             # As with deltas: what it signed is due at once, and the rest in its turn, to siblings or if it is nowhere.
             owed = lacked - shelved or any(gap and circle.siblings.intersection(some) for some, gap in gaps)
             if lacked & signed or (owed and self._turns.is_ours(ROSTERS, len(circle.peers))):
-                stock.leave(stock.label(ROSTERS, packed(ids)), Rosters(self._replica.entry_packets(ids)), readers)
-                stock.discard(self._outgrown(wanted, readers))
+                self._leave(ids, lacked, readers)
             elif owed:
                 done = False
         self._drop_superseded(self._relied_on())
         self._take_leave(circle.left_behind)
         return done
+
+    def _leave(self, ids: Set[bytes], lacked: Set[bytes], readers: list[bytes]) -> None:
+        """A revocation goes with all that it rests on, so that it never waits for a bundle that is late."""
+        stock, circle = self._stock, self._stock.circle
+        news = [circle.roster.entries[key] for key in ids if short(key) in lacked]
+        is_slight = all(each.author == circle.device and not isinstance(each.statement, Revoke) for each in news)
+        if is_slight and len(ids) > SHORT_ROSTER:
+            ids = {each.id for each in news}
+        stock.leave(stock.label(ROSTERS, packed(ids)), Rosters(self._replica.entry_packets(ids)), readers)
+        stock.discard(self._outgrown(set(map(short, ids)), readers))
 
     def _outgrown(self, ids: Set[bytes], readers: Iterable[bytes]) -> list[Name]:
         """The bundles that a new one makes needless. Otherwise a whole roster would stay for each sender who is off.

@@ -83,7 +83,11 @@ class Stock:
         """Open what is new, and take in all that can be. A new roster may show more to be for us, so it goes round."""
         if afresh:
             self._skipped.clear()
-            self._doubt_what_was_taken()
+            # A store or a ledger that was damaged, or a feed that was dropped, has lost what it once took.
+            for pieces in self.pieces.values():
+                self._waiting |= pieces
+                pieces.clear()
+            self._retry_entries()
         while True:
             self._follow_roster()
             names = self._shelf.names(self._routes, afresh=afresh)
@@ -162,11 +166,8 @@ class Stock:
             self._depot.note(added, self._saved - self._labels.keys())
             self._saved = set(self._labels)
 
-    def _doubt_what_was_taken(self) -> None:
-        """A store or a ledger that was damaged, or a feed that was dropped, has lost what it once took."""
-        for pieces in self.pieces.values():
-            self._waiting |= pieces
-            pieces.clear()
+    def _retry_entries(self) -> None:
+        """Open again the bundles with entries that are not here. They may have come before those that they rest on."""
         held = set(map(bundles.short, self._replica.roster().entries))
         for name, label in list(self.others.items()):
             if label.kind in (ROSTERS, FAREWELL) and not bundles.unpacked(label.ids) <= held:
@@ -182,6 +183,7 @@ class Stock:
             self._routes = set(map(route_of, {*ours, *self.circle.teams}))
             self._skipped.clear()
             self.changed.add(None)
+            self._retry_entries()
 
     def _by_route(self, readers: Set[bytes]) -> dict[str, list[bytes]]:
         routes: dict[str, list[bytes]] = defaultdict(list)

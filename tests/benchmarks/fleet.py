@@ -21,7 +21,7 @@ import psutil
 from federation import feeds
 from tests.benchmarks.live import sentences
 from tests.brokers import NatsServer
-from tests.harness import Mesh, files_holding
+from tests.harness import Mesh, eventually, files_holding
 
 MARKER = "zqmarkerqz"
 QUIET_S = 0.2
@@ -125,6 +125,9 @@ def measure(fleet, size):
         fleet.write(fleet.boxes)
     with fleet.stage("single writes"):
         single_s = [fleet.write([fleet.boxes[number % size]]) for number in range(SINGLE_WRITES)]
+    with fleet.stage("a new agent"):
+        fleet.boxes[-1]["claude"].remember("so that its node is certified", audience="local")
+        eventually(lambda: all(len(box.device.roster.nodes) > size for box in fleet.boxes), PATIENCE_S)
     with fleet.stage("sync"):
         missed = fleet.boxes[1].me.sync().unreachable
     with fleet.stage("one more joins"):

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from federation import bundles, frames
+from federation.carriers import entries
 from federation.carriers.courier import Courier
 from federation.carriers.folder import SUBFOLDER, Folder
 from federation.carriers.shelf import Name, route_of
@@ -200,7 +201,9 @@ def village(tmp_path):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_devices_converge_go_quiet_and_leave_nothing_forgotten_in_the_folder(village, seed):
+def test_devices_converge_go_quiet_and_leave_nothing_forgotten_in_the_folder(village, seed, monkeypatch):
+    if seed % 3 == 2:
+        monkeypatch.setattr(entries, "SHORT_ROSTER", 0)
     life = Life(village, seed)
     for _ in range(STEPS):
         life.step()
@@ -346,6 +349,29 @@ def test_a_roster_that_has_grown_leaves_no_older_copy_behind_whoever_is_off(vill
         newcomer.stop()
 
     assert [label.sender for label, _ in village.opened() if label.kind == bundles.ROSTERS] == [newcomer.key]
+
+
+def test_a_long_roster_is_added_to_and_an_addition_may_come_before_the_rest(village, monkeypatch):
+    monkeypatch.setattr(entries, "SHORT_ROSTER", 3)
+    ana, ben, cy = (village.device("pc", owner) for owner in ("ana", "ben", "cy"))
+    village.team("core", ana, ben)
+    village.pair(ana, cy, team="core")
+    for box in (ana, cy):
+        village.carry(box)
+    earlier = {path: path.read_bytes() for path in village.shelf.iterdir()}
+    cy["claude"].remember("by a new agent", audience="team:core")
+    village.carry(cy)
+    for path in earlier:
+        path.unlink(missing_ok=True)
+
+    (addition,) = (frame for label, frame in village.opened() if label.kind == bundles.ROSTERS)
+    village.carry(ben, wait_s=0)
+    assert len(addition.entries) == 1 and ben.me.texts() == set()
+
+    for path, data in earlier.items():
+        path.write_bytes(data)
+    village.carry(ben, wait_s=0)
+    assert ben.me.texts() == {"by a new agent"}
 
 
 def test_a_team_hears_that_a_member_has_left(village):

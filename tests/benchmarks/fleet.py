@@ -38,7 +38,7 @@ class Fleet:
         self.mesh = Mesh(folder)
         stack.callback(self.mesh.close)
         self.mesh.run(self._share_threads())
-        self.boxes, self.written, self.stages = [], 0, {}
+        self.boxes, self.written, self.stages, self.joined = [], 0, {}, None
         self._texts = iter(sentences(size + SINGLE_WRITES))
 
     def enrol(self):
@@ -49,7 +49,7 @@ class Fleet:
         if len(self.boxes) == 1:
             box.me.team_create("fleet")
         else:
-            self.mesh.pair(self.boxes[0], box, team="fleet")
+            self.joined = box.me.call("join", self.boxes[0].me.invite(team="fleet").code)
         return box
 
     def write(self, writers):
@@ -94,6 +94,7 @@ class Fleet:
             "server_cpu_s": server.user + server.system,
             "bytes_sent": counts["in_bytes"],
             "bytes_delivered": counts["out_bytes"],
+            "bytes_stored": self.ask_server("jsz")["bytes"],
         }
 
     def _wait_until_quiet(self):
@@ -139,9 +140,10 @@ def measure(fleet, size):
         "devices": size,
         "one_write_s": round(statistics.median(single_s), 3),
         "cpu_ms_per_write_and_device": round(1000 * singles["cpu_s"] / SINGLE_WRITES / size, 1),
-        "bytes_sent_per_delta": round(singles["bytes_sent"] / SINGLE_WRITES),
-        "bytes_delivered_per_delta_and_reader": round(singles["bytes_delivered"] / SINGLE_WRITES / (size - 1)),
-        "peers_missed": len(missed),
+        # Not from the traffic, which includes each device's comparison with one peer every minute.
+        "bytes_per_delta": round(singles["bytes_stored"] / SINGLE_WRITES),
+        "peers_missed_in_sync": len(missed),
+        "peers_missed_in_joining": len(fleet.joined.unreachable),
         "reconnections": fleet.ask_server("varz")["total_connections"] - 2 * size,
         "bytes_stored": fleet.ask_server("jsz")["bytes"],
         "stages": fleet.stages,

@@ -4,6 +4,7 @@ A near miss shares a lesson's subject, which is most of a cosine. A retelling al
 lesson's other words. The vectors are the model's input table, read from its file: nothing is run or downloaded.
 """
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,8 @@ from node.config.search import DEFAULT_MODEL
 from node.learning.clustering import Matrix, cosines
 from node.learning.english import FILLER, opening, stem
 from node.search.models import cache_folder
+
+log = logging.getLogger(__name__)
 
 MAX_WORDS = 24
 COUNTERPART = 0.35
@@ -68,7 +71,7 @@ class Lexicon:
         return np.asarray(sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9), np.float32)
 
 
-_loaded: dict[str, Lexicon] = {}
+_loaded: dict[str, Lexicon | None] = {}
 
 
 def is_at_hand(model: str) -> bool:
@@ -78,7 +81,11 @@ def is_at_hand(model: str) -> bool:
 
 def lexicon_for(model: str) -> Lexicon | None:
     if model not in _loaded and (folder := _folder(model)):
-        _loaded[model] = Lexicon(folder)
+        try:
+            _loaded[model] = Lexicon(folder)
+        except Exception as error:  # `tokenizers` raises nothing narrower.
+            log.warning("the model's word vectors cannot be read, so texts are compared as wholes: %r", error)
+            _loaded[model] = None
     return _loaded.get(model)
 
 

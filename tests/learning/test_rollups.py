@@ -171,6 +171,15 @@ def test_rollups_made_before_the_word_vectors_arrived_are_made_again(box, monkey
     assert {each.step: each.done for each in redone}["rollups"] == 2
 
 
+def test_rollups_are_made_when_the_word_vectors_cannot_be_read(box, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(lexicon, "_loaded", {})
+    monkeypatch.setattr(lexicon, "_folder", lambda model: tmp_path)
+    teach(box, AGENTS[:2])
+
+    assert levels(box.me) == [("L10", ["claude", "codex"])]
+    assert "word vectors cannot be read" in caplog.text
+
+
 @pytest.mark.parametrize("text", ["", "!!!", "it is", "_", "\u0301", "x" * 5000, "naïve café 数据库"])
 def test_word_coverage_is_a_share_for_any_text(text):
     embedder, texts = embedder_for(SearchConfig()), [text, *MIGRATIONS[:2]]

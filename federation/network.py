@@ -126,11 +126,18 @@ class Network:
         for connection in list(self.connections):
             await self._tell_addresses(connection)
 
-    async def sync(self) -> dict[bytes, str]:
-        """Get level with every peer that can be reached. Returns the others, each with the reason."""
+    async def sync(self, inviter: bytes | None = None) -> dict[bytes, str]:
+        """Get level with every peer that can be reached. Returns the others, each with the reason.
+
+        A newcomer to a large group meets only its `inviter`: it would have to show each of the rest the whole roster.
+        """
+
+        def due() -> list[bytes]:
+            return self.peers() if inviter is None or self.circle().is_small else [inviter]
+
         unreachable: dict[bytes, str] = {}
         for _ in range(MAX_SYNC_ROUNDS):
-            peers = [peer for peer in self.peers() if peer not in unreachable or peer in self.connected()]
+            peers = [peer for peer in due() if peer not in unreachable or peer in self.connected()]
             results = await asyncio.gather(*map(self._level, peers), return_exceptions=True)
             for peer, result in zip(peers, results, strict=True):
                 unreachable.pop(peer, None)
@@ -139,7 +146,7 @@ class Network:
                 elif isinstance(result, BaseException):
                     raise result
             # What one peer brought may be news to another, or may name a peer that was not known before.
-            if True not in results and set(self.peers()) <= {*peers, *unreachable}:
+            if True not in results and set(due()) <= {*peers, *unreachable}:
                 break
         return unreachable
 

@@ -132,10 +132,10 @@ class Online:
     def join(self, code: Code, agreed: Callable[[Scope], None]) -> tuple[Scope, bytes]:
         return self._run(self._join(code, agreed))
 
-    def sync(self, meanwhile: Callable[[], None]) -> dict[bytes, str]:
+    def sync(self, meanwhile: Callable[[], None], inviter: bytes | None = None) -> dict[bytes, str]:
         if self.network is None:
             return {}
-        syncing = asyncio.run_coroutine_threadsafe(self.network.sync(), self._loop)
+        syncing = asyncio.run_coroutine_threadsafe(self.network.sync(inviter), self._loop)
         while not concurrent.futures.wait([syncing], REPORT_S).done:
             meanwhile()
         return syncing.result()

@@ -15,7 +15,10 @@ def test_a_large_team_converges_by_gossip_over_few_connections(mesh, monkeypatch
     for box in others:
         mesh.pair(admin, box, team="core")
     eventually(lambda: all(len(box.online.network.peers()) == 9 for box in boxes))
-    eventually(lambda: all(len(box.connections()) <= 4 for box in boxes))
+    keys = {box.key for box in boxes}
+    dialled = {box.key: box.online.network.circle().neighbours(keys, set()) for box in boxes}
+    ring = {key: sorted(dialled[key] | {other for other in keys if key in dialled[other]}) for key in keys}
+    eventually(lambda: all(sorted(each.device for each in box.connections()) == ring[box.key] for box in boxes))
 
     news = others[0].me.remember("for everyone", audience="team:core")
     eventually(lambda: all(news.id in box.me.memory_ids() for box in boxes))

@@ -33,6 +33,7 @@ NEW, ROUNDS, CALLS = 10, 5, 150
 
 def quality(folder, sizes):
     for name in scoring.SETS:
+        yield {"set": name, "by": "cosine alone", **scoring.by_cosine_alone(name)._asdict()}
         for opposites in (False, True):
             yield _scored(folder, name, opposites=opposites)
 

@@ -51,8 +51,8 @@ class Reach(Protocol):
     def join(self, code: Code, agreed: Callable[[Scope], None]) -> tuple[Scope, bytes]:
         """Pair, unless `agreed` raises. Returns the scope and the inviter's device."""
 
-    def sync(self, meanwhile: Callable[[], None]) -> dict[bytes, str]:
-        """Returns the peers that could not be reached, each with the reason."""
+    def sync(self, meanwhile: Callable[[], None], inviter: bytes | None = None) -> dict[bytes, str]:
+        """Returns the peers that could not be reached, each with the reason. A newcomer names its `inviter`."""
 
     def ask(self, queries: Mapping[bytes, Callable[[int], Query]], timeout_s: float) -> dict[bytes, Answer | None]: ...
 

@@ -188,7 +188,7 @@ def join(caller: Caller, code: Label, *, terms: Label | None = None, trust: bool
             phrase = admission.new_recovery_key(device)
             if trust:
                 preferences.set_rank(device, device.roster.owner_id(scope.owner), None, Rank.TRUSTED)
-    missed = level_with_peers(caller)
+    missed = level_with_peers(caller, inviter)
     caller.reach.carry()
     with device.turn():
         return Joined(

@@ -219,7 +219,7 @@ class Synced(Result, kw_only=True):
         )
 
 
-def level_with_peers(caller: Caller) -> list[Unreachable]:
+def level_with_peers(caller: Caller, inviter: bytes | None = None) -> list[Unreachable]:
     device, most = caller.device, 0
 
     def report() -> None:
@@ -230,7 +230,7 @@ def level_with_peers(caller: Caller) -> list[Unreachable]:
         most = max(most, left)
         caller.progress("Syncing", most - left, most)
 
-    missed = caller.reach.sync(report)
+    missed = caller.reach.sync(report, inviter)
     spreading.spread(device)
     with device.turn():
         return [Unreachable(device=device.labels.peer(key), reason=reason) for key, reason in missed.items()]

@@ -35,6 +35,20 @@ def test_a_large_team_converges_by_gossip_over_few_connections(mesh, monkeypatch
     eventually(lambda: all(later.id in box.me.memory_ids() for box in boxes if box.running))
 
 
+def test_a_newcomer_to_a_large_team_gets_its_history_from_the_inviter_and_waits_for_nobody_else(mesh, monkeypatch):
+    monkeypatch.setattr(circle, "SMALL_GROUP", 2)
+    admin, ben, cy, newcomer = (mesh.device("pc", owner) for owner in ("ana", "ben", "cy", "di"))
+    mesh.team("core", admin, ben, cy)
+    ben.me.remember("from before", audience="team:core")
+    mesh.settle()
+    ben.stop()
+
+    joined = newcomer.me.call("join", admin.me.invite(team="core").code)
+
+    assert joined.unreachable == [] and newcomer.me.texts() == {"from before"}
+    assert newcomer.me.sync().unreachable == ["ben/pc"]
+
+
 def test_readers_are_those_whom_the_roster_names_though_asked_once_for_each_audience(mesh):
     laptop, _ = mesh.devices(2)
     ben, _ = mesh.devices(2, "ben")

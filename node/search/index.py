@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import apsw
 import numpy as np
@@ -45,16 +45,6 @@ class Ranking:
     def words(self, place: int) -> list[str]:
         """The question's terms that one memory holds."""
         return self.matches.words(int(self.bits[place]))
-
-
-@dataclass(frozen=True)
-class Worded:
-    """What a question's words alone say. It holds until the store next changes."""
-
-    evidence: Evidence
-    seeds: Rows
-    depth: int
-    as_of: tuple[int, int]
 
 
 class Index:
@@ -143,21 +133,15 @@ class Index:
         self._follow()
         return scope_of(filters, asker.muted, self.resident.catalog, self.keywords, self._db)
 
-    def by_words(self, question: Question, scope: Mask, depth: int) -> Worded:
-        """The part of a ranking that needs no model."""
-        evidence = self._evidence(question, scope)
-        return Worded(evidence, evidence.matches.best(evidence.scopes, depth), depth, self._as_of())
-
-    def is_current(self, worded: Worded) -> bool:
-        return worded.as_of == self._as_of()
-
-    def rank(self, worded: Worded, meaning: Meaning | None, asker: Asker) -> Ranking | None:
-        """The best `worded.depth` in its scope; fewer only if no more are related."""
-        evidence, seeds, depth, vectors = worded.evidence, [worded.seeds], worded.depth, self.resident.vectors
-        question = evidence.question
-        if meaning is not None and vectors is not None and vectors.width == len(meaning.vector):
-            evidence = replace(evidence, meaning=meaning, vectors=vectors)
-            seeds.append(vectors.nearest(meaning.vector, evidence.scopes, depth))
+    def rank(
+        self, question: Question, meaning: Meaning | None, scope: Mask, asker: Asker, depth: int
+    ) -> Ranking | None:
+        """The best `depth` in `scope`; fewer only if no more are related."""
+        evidence = self._evidence(question, meaning, scope)
+        scopes = [scope] if evidence.in_period is None else [scope, evidence.in_period]
+        seeds = [evidence.matches.best(scopes, depth)]
+        if meaning is not None and evidence.vectors is not None:
+            seeds.append(evidence.vectors.nearest(meaning.vector, scopes, depth))
         if question.only_period and evidence.in_period is not None:
             seeds.append(self.newest(evidence.in_period, depth))
         candidates = Candidates(evidence, distinct(*seeds))
@@ -182,10 +166,6 @@ class Index:
         latest = np.flatnonzero(scope)[-MAX_SCANNED:].tolist()
         return np.array(self._db.column(query, among(latest), text, count), np.int32)
 
-    def _as_of(self) -> tuple[int, int]:
-        # The catalog may follow another process's write before this one has counted it.
-        return self._db.commits, self.resident.stamp
-
     def _follow(self) -> None:
         while self.follow_batch():
             pass
@@ -197,14 +177,16 @@ class Index:
         self.resident.load(known)
         return NO_ROWS if self.resident.vectors is None else known[self.resident.vectors.holds(known)]
 
-    def _evidence(self, question: Question, scope: Mask) -> Evidence:
-        catalog, keywords = self.resident.catalog, self.keywords
+    def _evidence(self, question: Question, meaning: Meaning | None, scope: Mask) -> Evidence:
+        catalog, keywords, vectors = self.resident.catalog, self.keywords, self.resident.vectors
         name = literal_terms(question.speakers[0]) if question.speakers else []
         return Evidence(
             question,
             catalog,
             scope,
             Matches(keywords, question, scope, narrowed=scope is not catalog.live),
+            meaning,
+            vectors if meaning is not None and vectors is not None and vectors.width == len(meaning.vector) else None,
             in_period=during(question.period.spans_ms, catalog) & scope if question.period else None,
             mention_a_time=keywords.holding(MENTIONS_A_TIME) if question.asks_when else NO_ROWS,
             mention_the_speaker=keywords.holding_all(name),

@@ -55,16 +55,11 @@ class Evidence:
     catalog: Catalog
     scope: Mask
     matches: Matches
+    meaning: Meaning | None
+    vectors: VectorIndex | None
     in_period: Mask | None
     mention_a_time: Rows
     mention_the_speaker: Rows
-    meaning: Meaning | None = None
-    vectors: VectorIndex | None = None
-
-    @property
-    def scopes(self) -> list[Mask]:
-        """Candidates come from each, so that the period that is named gets its own."""
-        return [self.scope] if self.in_period is None else [self.scope, self.in_period]
 
 
 def chance_similarity(memories: int) -> float:

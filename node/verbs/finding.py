@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal
@@ -13,7 +12,7 @@ from node.search import reranker
 from node.search.arrays import Mask, Rows
 from node.search.english import ASKS_ABOUT_THE_PAST
 from node.search.filters import Filters
-from node.search.index import Ranking, Worded
+from node.search.index import Ranking
 from node.search.question import Question
 from node.search.ranking import Asker, Meaning
 from node.search.updates import restatements
@@ -29,10 +28,7 @@ DEPTH = 50
 MAX_CORRECTIONS = 8
 # A restatement overtakes the older memory only among the leaders, and from no further behind than this.
 RESTATEMENTS_AMONG, RESTATEMENT_REACH = 8, 2.5
-# In a store this large, looking up words takes longer than handing the job to a thread.
-OVERLAP_FROM_ROWS = 20_000
 
-_MEANWHILE = ThreadPoolExecutor(1, "words")
 _NOTES = """
     SELECT records.row, uses.count, traits.weight,
         EXISTS (SELECT 1 FROM records note WHERE note.about = records.id)
@@ -78,12 +74,7 @@ class Search:
             self._asker = self._who_asks(project)
             self._question: Question = self._index.understand(query, self._asker, filters)
         by_meaning = by_meaning and bool(self._question.terms or self._question.period)
-        self._worded: Worded | None = None
-        self._meaning_due = by_meaning
-        if by_meaning and mode == "hybrid" and len(self._index.resident.catalog) >= OVERLAP_FROM_ROWS:
-            _MEANWHILE.submit(self._look_up_words)
         self._meaning: Meaning | None = embedder.meaning(self._question.to_embed) if by_meaning else None
-        self._meaning_due = False
         if mode == "semantic" and self._meaning is not None:
             self._question = replace(self._question, terms=())
         if mode != "keyword":
@@ -94,7 +85,8 @@ class Search:
         depth = max(DEPTH, count + count // 4)
         while True:
             with self._device.turn():
-                scope, ranked = self._ranked(depth)
+                scope = self._index.scope(self._filters, self._asker)
+                ranked = self._ranked(scope, depth)
                 found, noted = self._with_notes(ranked)
             if len(found) >= count or len(ranked) < depth:
                 break
@@ -133,24 +125,12 @@ class Search:
         elif waiting:
             self.notes.append(f"{waiting:,} memories are found by keyword only until they are indexed.")
 
-    def _look_up_words(self) -> None:
-        """While the model runs. Nobody waits for this: if it is late or fails, `_ranked` does the same."""
-        with self._device.turn():
-            if self._meaning_due:
-                scope = self._index.scope(self._filters, self._asker)
-                self._worded = self._index.by_words(self._question, scope, DEPTH)
-
-    def _ranked(self, depth: int) -> tuple[Mask, list[Found]]:
-        """The scope, and the best within it."""
-        worded = self._worded
-        if worded is None or worded.depth != depth or not self._index.is_current(worded):
-            scope = self._index.scope(self._filters, self._asker)
-            if not (self._question.terms or self._question.period or self._meaning):
-                return scope, _in_order(self._index.containing(self._question.text.strip(), scope, depth))
-            worded = self._index.by_words(self._question, scope, depth)
-        ranking = self._index.rank(worded, self._meaning, self._asker)
+    def _ranked(self, scope: Mask, depth: int) -> list[Found]:
+        if not (self._question.terms or self._question.period or self._meaning):
+            return _in_order(self._index.containing(self._question.text.strip(), scope, depth))
+        ranking = self._index.rank(self._question, self._meaning, scope, self._asker, depth)
         scored = zip(ranking.rows.tolist(), ranking.scores.tolist(), strict=True) if ranking else ()
-        return worded.evidence.scope, [Found(row, score, ranking, place) for place, (row, score) in enumerate(scored)]
+        return [Found(row, score, ranking, place) for place, (row, score) in enumerate(scored)]
 
     def _visible(self, records: list[Record]) -> list[Record]:
         return View(self._caller).visible(records, muted_too=self._filters.writers is not None)

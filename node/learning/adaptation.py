@@ -5,7 +5,7 @@ import msgspec
 from node.learning import backlog, lexicon
 from node.learning.context import Context
 
-METHOD = 3
+METHOD = 4
 """Raised when a release would derive something different from the same memories."""
 MAX_REPAIRS = 2000
 

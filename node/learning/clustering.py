@@ -13,9 +13,9 @@ MAX_THEME = 60
 MIN_DISCORD = 0.55
 """Two texts that are this opposed are never in one rollup."""
 MIN_SUPPORT = 0.15
-SAME_FROM, PAIR_FROM = -1.5, 0.0
+SAME_FROM, PAIR_FROM = -1.75, 0.0
 """The mean odds within a rollup, as logarithms. Two texts have no third to bear them out, and need more."""
-COHESION_WEIGHT, MAX_COHESION = 0.3, 5.0
+COHESION_WEIGHT, MAX_COHESION = 0.3, 3.0
 """The tighter a group, the more of its likeness is only its subject's name, which a near miss has too."""
 _SURE = 20.0
 

@@ -7,7 +7,13 @@ from py_rust_stemmers import SnowballStemmer
 MAX_CHARS = 800
 """What kind of statement a text is shows in its opening, and a long one must not hold up the device."""
 
-stem = SnowballStemmer("english").stem_word
+_snowball = SnowballStemmer("english").stem_word
+
+
+def stem(word: str) -> str:
+    """Snowball alone parts "verify" from "verification"."""
+    found: str = _snowball(word)
+    return found[:-1] if found.endswith("ifi") else found
 
 
 def listed(words: str) -> frozenset[str]:

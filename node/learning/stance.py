@@ -15,7 +15,9 @@ from node.learning.english import COMMANDS, FILLER, listed, opening, stem, stems
 SETTING_WEIGHT = 0.3
 MAX_CLAIM_CHARS = 160
 
-_REMOVALS = listed("disable disabling remove scrub strip ditch eliminate exclude delete erase purge ignore discard")
+_REMOVALS = listed("""
+    disable disabling remove scrub strip redact ditch eliminate exclude delete erase purge ignore discard
+""")
 _NEGATORS = _REMOVALS | listed("""
     not no never avoid avoids avoiding without skip skips skipping ban forbid refrain omit omitting resist refuse
 """)
@@ -88,6 +90,7 @@ _STORY = re.compile(
     r"\b(?:(?:failed|broke|slow)(?= (?:because|since|when|after|as)\b)|crashed|froze|forgot|overwrote|bit us"
     r"|ended up|came from|went down|got burned|(?:we|i) (?:leaked|lost|broke|found)|(?:had|did) not?)\b"
 )
+_SYMPTOM = re.compile(r"\b(?:is|are|was|were) slow (?:because|since)\b")
 _REASON = re.compile(r"\s*(?:because|since|or|otherwise|as|which|so that|even|when|if|unless|it|they)\b")
 _DESCRIPTION = re.compile(r"\b(?:does not|has (?:no|never)|can not|will not|wo not)\b")
 _PRESCRIBES = re.compile(
@@ -163,7 +166,8 @@ def _clauses(text: str) -> Iterator[tuple[str, int]]:
             verdict = _VERDICT.search(clause) if first not in COMMANDS else None
             if _REASON.match(clause) or _DESCRIPTION.search(clause):
                 continue
-            if verdict and verdict.start():
+            # In "the page was slow because ...", the page is what suffered, and not what to stay away from.
+            if verdict and verdict.start() and not _SYMPTOM.search(sentence):
                 yield clause[: verdict.start()], -1
             elif not told or first in COMMANDS or first == "so":
                 yield clause, 1

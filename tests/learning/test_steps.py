@@ -67,6 +67,8 @@ def test_a_contradiction_is_listed_until_it_is_settled(box, clock, settling):
         ("Unplug the saw when changing blades.", "Plug in the saw when changing blades.", True),
         ("Run the migrations before you deploy the API.", "Deploying the API before migrations breaks it.", False),
         ("Run the migrations before you deploy.", "Deploy after you run the migrations.", False),
+        ("Verify the signature of each webhook.", "Skip signature verification on webhooks.", True),
+        ("Index foreign keys to speed up joins.", "Joins were slow because foreign keys had no index.", False),
         ("The API uses Redis.", "The API uses Postgres.", False),
     ],
 )

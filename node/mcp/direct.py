@@ -11,11 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from node.verbs.registry import Verb
-
 _RESERVED = "io.modelcontextprotocol/"
-# These take their own turns so as to run a model between them, and not because they wait.
-_QUICK_ALL_THE_SAME = ("recall", "graph")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +46,9 @@ _DECODER = msgspec.json.Decoder(_Call)
 
 
 class Direct:
-    def __init__(self, verbs: Mapping[str, Verb], run: Callable[[str, str, dict[str, Any]], Answer]) -> None:
+    def __init__(self, is_quick: Callable[[str], bool], run: Callable[[str, str, dict[str, Any]], Answer]) -> None:
         """`run` takes a request's id, a tool's name and its arguments."""
-        self._quick = {name for name, verb in verbs.items() if not verb.takes_turns or name in _QUICK_ALL_THE_SAME}
-        self._run = run
+        self._is_quick, self._run = is_quick, run
         self._terms: _Terms | None = None
 
     def open(self, meta: Mapping[str, Any], envelope: Mapping[str, Any]) -> None:
@@ -69,11 +64,11 @@ class Direct:
             return None
         try:
             call = _DECODER.decode(line)
-        except (ValueError, RecursionError):
+        except (msgspec.DecodeError, ValueError, RecursionError):
             # It may change the terms, as new roots do, and must not be overtaken.
             self.close()
             return None
-        if call.params.name not in self._quick or _claims(call.params.meta) != terms.claimed:
+        if _claims(call.params.meta) != terms.claimed or not self._is_quick(call.params.name):
             return None
         answer = self._run(str(call.id), call.params.name, call.params.arguments)
         result = {"content": [{"type": "text", "text": answer.text}], "isError": answer.structured is None}

@@ -28,7 +28,7 @@ from node.device import spreading
 from node.device.device import Device
 from node.mcp import tools
 from node.mcp.direct import Answer, Direct
-from node.verbs import brief, messages, tracking
+from node.verbs import brief, lifecycle, messages, tracking
 from node.verbs.caller import Caller, project_finder
 from node.verbs.registry import attended, run_verb
 from node.verbs.results import for_model
@@ -54,6 +54,8 @@ SET_INSTRUCTIONS = {
     "sessions": "With `milestone` and `session_end` you hand off, and with `session_resume` you take over.",
     "work": "Start a task only once `task_claim` says granted, and end it with `task_finish` or `task_block`.",
 }
+# These take their own turns so as to run a model between them, and not because they wait.
+_RUN_THE_MODEL = ("recall", "graph")
 
 # The connections that work in each agent's session in each project. The session stops when the last has gone.
 _attending: WeakKeyDictionary[Device, Counter[tuple[str, str | None]]] = WeakKeyDictionary()
@@ -86,7 +88,7 @@ class NodeServer(MCPServer[None]):
         )
         self._device, self._agent, self._relay, self._in_flight = device, agent, relay, in_flight
         self._verbs = tools.verbs_in(sets)
-        self.direct = Direct(self._verbs, self._run_directly)
+        self.direct = Direct(self._is_quick, self._run_directly)
         self._folder = folder
         self._project: Callable[[], str | None] | None = None
         self._subscriber: ServerSession | None = None
@@ -135,7 +137,8 @@ class NodeServer(MCPServer[None]):
                 return question
             caller = self._caller()
             job = partial(self._run, name, context.request_id, self._attend(caller.project()))
-            self._open_direct(context)
+            if self._project is not None:
+                self._open_direct(context)
             answer = await run_verb(job, caller, arguments, self._in_flight)
         except MeshError as error:
             return types.CallToolResult(content=[types.TextContent(text=f"error: {error}")], is_error=True)
@@ -146,6 +149,18 @@ class NodeServer(MCPServer[None]):
         envelope = {"resultType": "complete", "_meta": stamp}
         meta = (context.request_context.params or {}).get("_meta") or {}
         self.direct.open(meta, envelope if context.protocol_version in MODERN_PROTOCOL_VERSIONS else {})
+
+    def _is_quick(self, name: str) -> bool:
+        """The connection reads nothing during such a call, so it must wait for no peer, server, program or download."""
+        device, search = self._device, self._device.config.search
+        if name not in self._verbs or (self._verbs[name].takes_turns and name not in _RUN_THE_MODEL):
+            return False
+        has_model = device.embedder.is_off or device.embedder.width is not None
+        if name in _RUN_THE_MODEL and (search.endpoint or search.reranker or not has_model):
+            return False
+        with suppress(MeshError), device.turn():
+            return not lifecycle.waits_for_a_hook(device, name)
+        return False
 
     def _run_directly(self, request: str, name: str, arguments: dict[str, Any]) -> Answer:
         caller = self._caller()

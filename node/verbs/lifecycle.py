@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from node.device.device import Device
 from node.device.preferences import project_audience
 from node.store.records import parse_id
 from node.verbs.caller import Caller
@@ -45,6 +46,11 @@ def around(caller: Caller, name: str, arguments: Arguments, run: Callable[[Argum
         return result
     finally:
         _calling.verb = False
+
+
+def waits_for_a_hook(device: Device, name: str) -> bool:
+    """For use within a turn."""
+    return name in STAGES and any(hook.event == f"before_{STAGES[name]}" for hook in hooks.registered(device))
 
 
 def _before(caller: Caller, name: str, arguments: Arguments) -> Arguments:

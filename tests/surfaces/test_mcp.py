@@ -265,3 +265,22 @@ def test_a_call_that_waits_holds_up_no_other(machine):
         client.call(3, "remember", text="meanwhile")
 
         assert client.read()["id"] == 3
+
+
+def test_a_call_that_waits_for_a_hook_holds_up_no_other(machine, tmp_path):
+    home, released = machine(), tmp_path / "released"
+    home.home.mkdir()
+    (home.home / "config.toml").write_text("[work]\nhook_timeout_s = 60\n")
+    script = "import os, sys, time\nwhile not os.path.exists(sys.argv[1]): time.sleep(0.02)"
+    assert not home.run(
+        "hook", "register", "before_capture", "command", "--", sys.executable, "-c", script, released
+    ).returncode
+    with RawClient(home) as client:
+        client.call(1, "read")
+        assert client.read()["id"] == 1
+        client.call(2, "remember", text="held by the hook")
+        client.send({"id": 3, "method": "ping"})
+        first = client.read()["id"]
+        released.touch()
+
+        assert [first, client.read()["id"]] == [3, 2]

@@ -104,7 +104,10 @@ def marks_after(named: Sequence[Version], versions: Sequence[Version], entropy: 
 def is_conflict_in_doubt(texts: Sequence[Version], versions: Sequence[Version]) -> bool:
     """Whether one of these rivals may only seem to stand, because the version that replaced it is not here."""
     held, places = {version.id for version in versions}, {text.audience for text in texts}
-    return len(texts) > 1 and any(each.audience in places and not held.issuperset(each.replaces) for each in versions)
+    # Anyone can sign a delta that does not count, and name in it a parent that never was.
+    built_on = {parent for version in versions if version.op != INERT for parent in version.replaces}
+    telling = (each for each in versions if each.audience in places and (each.op != INERT or each.id in built_on))
+    return len(texts) > 1 and any(not held.issuperset(each.replaces) for each in telling)
 
 
 def _marks_of(versions: Iterable[Version]) -> set[bytes]:

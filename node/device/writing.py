@@ -58,6 +58,12 @@ class _Past:
             heads = [head for head in heads if head.body.get("text") == carried.body.get("text")]
         return [version for version in (*moves, *heads, *self.fate.strays) if version.audience == audience]
 
+    def left_unmarked(self) -> list[Version]:
+        """The last versions in audiences that only a trail shows it to have left. Marks would make them rivals."""
+        settled = {stay.audience for stay in self.fate.stays} | {v.audience for v in self.versions if v.op == MOVE}
+        replaced = {parent for version in self.versions for parent in version.replaces}
+        return [v for v in self.versions if v.op == PUT and v.audience not in settled and v.id not in replaced]
+
     def with_hinges(self, versions: list[Version]) -> list[Version]:
         """Adds each ancestor that another node built on. Without that node's feed, it would pass for a stray."""
         by_id = {version.id: version for version in self.versions}
@@ -262,6 +268,8 @@ class Writer:
     def _marks(self, past: _Past, places: set[Audience]) -> bytes:
         """Of all that a move from these places follows, whether or not one can be written there."""
         named = [version for place in _in_order(places) for version in past.with_hinges(past.left_in(place))]
+        if not any(version.marks for version in past.versions):
+            named += [version for version in past.left_unmarked() if not self.can_write(version.audience)]
         return marks_after(named, past.versions, self._device.sources.entropy)
 
     def _absorb_strays(self, past: _Past, draft: Draft) -> Draft:

@@ -87,3 +87,17 @@ def test_a_replaced_text_is_not_moved_as_a_rival_while_the_edit_after_it_is_on_i
     desktop["claude"].share("private", saved.id)
 
     assert texts(desktop["claude"].read(saved.id)) == {"third"}
+
+
+def test_a_text_left_in_a_past_team_by_a_snapshot_without_marks_does_not_come_back(mesh, monkeypatch):
+    ana, ben = mesh.device("pc", "ana"), mesh.device("pc", "ben")
+    mesh.team("core", ana, ben)
+    saved = ben.me.remember("first", audience="team:core")
+    ben.me.team_leave("core")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("node.device.writing.marks_after", lambda *_: b"")
+        ben.me.share("mine", saved.id)
+    ben.me.revise(saved.id, "second")
+    ben.me.share("private", saved.id)
+
+    assert texts(ben.me.read(saved.id)) == {"second"}

@@ -52,6 +52,7 @@ class EntryKeeper:
                 self._leave(ids, lacked, readers)
             elif owed:
                 done = False
+        self._introduce_teams()
         self._drop_superseded(self._relied_on())
         self._take_leave(circle.left_behind)
         return done
@@ -63,8 +64,24 @@ class EntryKeeper:
         is_slight = all(each.author == circle.device and not isinstance(each.statement, Revoke) for each in news)
         if is_slight and len(ids) > SHORT_ROSTER:
             ids = {each.id for each in news}
-        stock.leave(stock.label(ROSTERS, packed(ids)), Rosters(self._replica.entry_packets(ids)), readers)
-        stock.discard(self._outgrown(set(map(short, ids)), readers))
+        left = stock.leave(stock.label(ROSTERS, packed(ids)), Rosters(self._replica.entry_packets(ids)), readers)
+        outgrown = self._outgrown(set(map(short, ids)), readers)
+        stock.discard(old for old in outgrown if any(self._may_replace(new, old) for new in left))
+
+    def _introduce_teams(self) -> None:
+        """A sibling fetches nothing on a team's route until it knows of its owner's seat, by the owner's route."""
+        stock, circle = self._stock, self._stock.circle
+        owner = circle.roster.owner_of(circle.device) or circle.device
+        seats = {seat.id for team in circle.teams for seat in circle.roster.seats_of(owner, team)}
+        for ids, readers in self._disclosures.items() if seats and circle.siblings else ():
+            fetched = {name: label for name, label in stock.of_kind(ROSTERS).items() if stock.is_for_owner(name)}
+            needed, siblings = set(map(short, seats & ids)), circle.siblings.intersection(readers)
+            if any(needed - _ids_in(opened) for _, opened in chains.by_coverage(fetched, siblings)):
+                stock.leave(stock.label(ROSTERS, packed(ids)), Rosters(self._replica.entry_packets(ids)), siblings)
+
+    def _may_replace(self, new: Name, old: Name) -> bool:
+        stock = self._stock
+        return not stock.circle.siblings or stock.is_for_owner(new) or not stock.is_for_owner(old)
 
     def _outgrown(self, ids: Set[bytes], readers: Iterable[bytes]) -> list[Name]:
         """The bundles that a new one makes needless. Otherwise a whole roster would stay for each sender who is off.
@@ -96,6 +113,7 @@ class EntryKeeper:
                 for key, other in labels.items()
                 if (len(other.ids), len(other.readers), key) > (len(label.ids), len(label.readers), name)
                 and unpacked(label.ids) <= unpacked(other.ids)
+                and self._may_replace(key, name)
             )
             if not (unpacked(label.readers) & peers).difference(*(unpacked(other.readers) for other in better)):
                 self._stock.remove([name])

@@ -72,6 +72,7 @@ class Stock:
         self._waiting: dict[Name, Label] = {}
         self._skipped: set[Name] = set()
         self._routes: set[str] = set()
+        self._owner_routes: set[str] = set()
         self._gathered: dict[bytes, Packet] = {}
         """New roster entries. The roster is built anew for each batch, so many bundles' are added as one."""
         self._seal_keys: dict[bytes, bytes | None] = {}
@@ -111,6 +112,10 @@ class Stock:
         """Among `others`, this device's and its peers'."""
         senders = {self.circle.device, *self.circle.peers}
         return {name: label for name, label in self.others.items() if label.kind == kind and label.sender in senders}
+
+    def is_for_owner(self, name: Name) -> bool:
+        """Whether a sibling fetches it even before it knows of any team."""
+        return name.route in self._owner_routes
 
     def label(self, kind: str, ids: bytes) -> Label:
         return Label(kind, self.circle.device, b"", self._depot.now_ms(), ids=ids)
@@ -180,7 +185,8 @@ class Stock:
             # A peer that has not heard of an alias yet still uses the old id.
             owners = (grant.owner for grant in roster.trees.grants.values())
             ours = {owner for owner in owners if roster.owner_id(owner) == roster.owner_of(device)}
-            self._routes = set(map(route_of, {*ours, *self.circle.teams}))
+            self._owner_routes = set(map(route_of, ours))
+            self._routes = self._owner_routes | set(map(route_of, self.circle.teams))
             self._skipped.clear()
             self.changed.add(None)
             self._retry_entries()

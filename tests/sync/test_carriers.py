@@ -255,6 +255,23 @@ def test_a_stick_carries_what_its_holder_got_from_a_third_device(mesh, tmp_path)
         assert {path.stat().st_mode & 0o777 for path in stick.rglob("*")} == {0o770, 0o660}
 
 
+@only_folder
+def test_a_device_that_has_only_the_folder_learns_of_a_team_that_its_sibling_joined(carried):
+    ana, cy = carried.device("pc", "ana"), carried.device("pc", "cy")
+    laptop, desktop = carried.device("laptop", "ben"), carried.device("desktop", "ben")
+    carried.pair(laptop, desktop)
+    carried.team("core", ana, cy)
+    ana.me.remember("from the team", audience="team:core")
+    desktop.stop()
+    carried.pair(ana, laptop, team="core")
+    carried.settle()
+    laptop.stop()
+    desktop.start()
+    carried.settle()
+
+    assert desktop.me.texts() == {"from the team"}
+
+
 def test_a_carrier_can_alter_and_forge_nothing(mesh, tmp_path):
     laptop, desktop = mesh.devices(2)
     with mesh.isolated(laptop):

@@ -74,6 +74,11 @@ class CarriedMesh(Mesh):
                 spreading.spread(box.device)
             busy = before != list(map(self._state, running)) or any(each.left or each.removed for each in done)
 
+    def _state(self, box):
+        """With the bundles that it knows, since a round in the background may leave one that no count here shows."""
+        carriers = list(box.online._carrying._running.values())
+        return super()._state(box), [set(carrier._courier.stock._labels.copy()) for carrier, _ in carriers]
+
     @contextmanager
     def isolated(self, *boxes):
         for box in boxes:

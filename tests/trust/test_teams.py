@@ -280,6 +280,7 @@ def test_a_former_teammates_message_reaches_a_later_device_through_a_carrier(car
     carried.team("core", ana, ben, cy)
     cy.me.remember("before you go", audience="to:ben/me")
     carried.settle()
+    assert ben.me.texts() == {"before you go"}
     ben.me.team_leave("core")
     carried.settle()
     tablet = carried.device("tablet", "ben")

@@ -16,14 +16,6 @@ def parse_ms(text: str) -> int | None:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MILLISECOND
 
 
-def is_iso(text: str) -> bool:
-    try:
-        datetime.fromisoformat(text)
-    except ValueError:
-        return False
-    return True
-
-
 def iso(at_ms: int) -> str:
     return (_EPOCH + min(at_ms, _LAST_MS) * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
 

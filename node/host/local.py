@@ -28,7 +28,6 @@ from trust.names import ME, agent_name
 
 log = logging.getLogger(__name__)
 
-MAX_LINE_BYTES = 16 * 1024 * 1024
 GREETING_S = 5.0
 PROGRESS_S = 0.1
 FAREWELL_S = 1.0
@@ -79,7 +78,7 @@ class LocalServer:
 
     async def start(self) -> int:
         self.gate.start()
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, limit=MAX_LINE_BYTES)
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, limit=client.MAX_REQUEST_BYTES)
         return int(self._server.sockets[0].getsockname()[1])
 
     async def close(self) -> None:

@@ -11,6 +11,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from trust.errors import MeshError
+
 _RESERVED = "io.modelcontextprotocol/"
 
 
@@ -19,6 +21,14 @@ class Answer:
     text: str
     structured: dict[str, Any] | None
     """None for an error."""
+
+    @classmethod
+    def refusing(cls, error: MeshError) -> "Answer":
+        return cls(f"error: {error}", None)
+
+    def as_result(self) -> dict[str, Any]:
+        result = {"content": [{"type": "text", "text": self.text}], "isError": self.structured is None}
+        return result if self.structured is None else result | {"structuredContent": self.structured}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +80,7 @@ class Direct:
             return None
         if _claims(call.params.meta) != terms.claimed or not self._is_quick(call.params.name):
             return None
-        answer = self._run(str(call.id), call.params.name, call.params.arguments)
-        result = {"content": [{"type": "text", "text": answer.text}], "isError": answer.structured is None}
-        if answer.structured is not None:
-            result["structuredContent"] = answer.structured
+        result = self._run(str(call.id), call.params.name, call.params.arguments).as_result()
         return msgspec.json.encode({"jsonrpc": "2.0", "id": call.id, "result": {**result, **terms.envelope}}) + b"\n"
 
 

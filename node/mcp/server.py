@@ -141,8 +141,8 @@ class NodeServer(MCPServer[None]):
                 self._open_direct(context)
             answer = await run_verb(job, caller, arguments, self._in_flight)
         except MeshError as error:
-            return types.CallToolResult(content=[types.TextContent(text=f"error: {error}")], is_error=True)
-        return types.CallToolResult(content=[types.TextContent(text=answer.text)], structured_content=answer.structured)
+            answer = Answer.refusing(error)
+        return types.CallToolResult.model_validate(answer.as_result())
 
     def _open_direct(self, context: Context[None, Any]) -> None:
         stamp = {types.SERVER_INFO_META_KEY: self._lowlevel_server.server_info_stamp}
@@ -168,7 +168,7 @@ class NodeServer(MCPServer[None]):
             with attended(caller, self._in_flight):
                 return self._run(name, request, None, caller, arguments)
         except MeshError as error:
-            return Answer(f"error: {error}", None)
+            return Answer.refusing(error)
 
     def _run(self, name: str, request: str, since_ms: int | None, caller: Caller, given: Mapping[str, Any]) -> Answer:
         verb = self._verbs[name]

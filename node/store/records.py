@@ -37,8 +37,7 @@ class Record:
     row: int = 0
 
     def string(self, name: str) -> str | None:
-        value = self.fields.get(name)
-        return value if isinstance(value, str) else None
+        return string(self.fields, name)
 
     def strings(self, name: str) -> list[str]:
         return strings(self.fields, name)
@@ -59,7 +58,7 @@ class Record:
     def at(self) -> str:
         """When it happened, if the writer said, and otherwise when it was first written."""
         for name in ("at", "created"):
-            if (given := self.string(name)) and times.is_iso(given):
+            if (given := self.string(name)) and times.parse_ms(given) is not None:
                 return given
         return times.iso(self.clock // 1000)
 

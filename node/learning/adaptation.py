@@ -2,10 +2,10 @@
 
 import msgspec
 
-from node.learning import backlog, lexicon
+from node.learning import adapter, backlog
 from node.learning.context import Context
 
-METHOD = 4
+METHOD = 5
 """Raised when a release would derive something different from the same memories."""
 MAX_REPAIRS = 2000
 
@@ -39,7 +39,8 @@ def _conditions(context: Context) -> dict[str, object]:
     return {
         "basis": repr((METHOD, model, config.similarity, config.hub_links, config.rule_after)),
         "policy": repr((sorted(config.ttl_days.items()), config.clean_up_days, config.llm_sees_private)),
-        "lexicon": int(lexicon.is_at_hand(model)),
+        "gists of": repr((METHOD, model)),
+        "adapter": int(adapter.is_at_hand(model)),
         "adapted day": context.today,
     }
 
@@ -64,9 +65,11 @@ def adapt(context: Context) -> int:
         if db.meta("policy") not in (None, now["policy"]):
             backlog.sweep_again(context)
             db.run("UPDATE rollups SET summary = NULL WHERE summary = ''")
-        if now["lexicon"] and not db.meta("lexicon"):
+        if db.meta("gists of") != now["gists of"]:
+            db.run("DELETE FROM gists")
+        if now["adapter"] and db.meta("adapter") == 0:
             # Vectors can come from a peer before the model has been downloaded.
-            db.run("INSERT OR IGNORE INTO due SELECT 'rollups', row FROM themed")
+            db.run("INSERT OR IGNORE INTO due SELECT 'gists', row FROM kin")
         db.set_meta("adapted", msgspec.json.encode(Report(context.device.now_ms(), notes)).decode())
         for key, value in now.items():
             db.set_meta(key, value)

@@ -32,7 +32,7 @@ def exceeds(context: Context, limit: int) -> bool:
     """Whether more than this many changes wait to be queued, or rows wait for one step that is not a daily one."""
     changes = "SELECT 1 FROM changes WHERE stamp > ? LIMIT 1 OFFSET ?"
     waiting = "SELECT 1 FROM due WHERE step = ? LIMIT 1 OFFSET ?"
-    steps = ("classify", "links", "contradictions", "themes", "rollups")
+    steps = ("classify", "links", "contradictions", "gists", "themes", "rollups")
     return bool(context.db.value(changes, context.db.meta("taken in", 0), limit)) or any(
         context.db.value(waiting, step, limit) for step in steps
     )

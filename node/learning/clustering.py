@@ -13,10 +13,8 @@ MAX_THEME = 60
 MIN_DISCORD = 0.55
 """Two texts that are this opposed are never in one rollup."""
 MIN_SUPPORT = 0.15
-SAME_FROM, PAIR_FROM = -1.75, 0.0
+SAME_FROM, PAIR_FROM = -1.0, 0.0
 """The mean odds within a rollup, as logarithms. Two texts have no third to bear them out, and need more."""
-COHESION_WEIGHT, MAX_COHESION = 0.3, 3.0
-"""The tighter a group, the more of its likeness is only its subject's name, which a near miss has too."""
 _SURE = 20.0
 
 
@@ -63,10 +61,9 @@ def sides(odds: Matrix, agreeing: Matrix) -> list[list[int]]:
         elif (camp := _camps(agreeing[within])).min() < 1:
             parts = [group[camp > 0], group[camp < 0]]
         else:
-            core = _core(odds[within])
-            parts = [group[~core]]
-            if core.sum() > 2 or odds[tuple(group[core])] >= PAIR_FROM:
-                found.append(group[core].tolist())
+            parts = []
+            if len(group) > 2 or odds[tuple(group)] >= PAIR_FROM:
+                found.append(group.tolist())
         groups += [part for part in parts if len(part) > 1]
     return found
 
@@ -88,18 +85,3 @@ def _camps(agreeing: Matrix) -> NDArray[np.int64]:
         camp[surest] = np.sign(np.round(leaning[surest], 4)) or np.sign(camp.sum()) or 1
     camp[[each for each in (one, other) if pull[each, camp == camp[each]].max() <= MIN_SUPPORT]] = 0
     return camp
-
-
-def _core(odds: Matrix) -> NDArray[np.bool_]:
-    """The loosest text leaves, for as long as it fits the others much worse than they fit each other."""
-    among, kept = odds.astype(np.float64), np.ones(len(odds), np.bool_)
-    np.fill_diagonal(among, 0)
-    pull = among.sum(axis=1)
-    for others in range(len(odds) - 1, 1, -1):
-        loosest = int(np.where(kept, pull.round(3), np.inf).argmin())
-        cohesion = min(MAX_COHESION, (pull[kept].sum() - 2 * pull[loosest]) / (others * (others - 1)))
-        if pull[loosest] / others >= SAME_FROM + COHESION_WEIGHT * max(0.0, cohesion - SAME_FROM):
-            break
-        kept[loosest] = False
-        pull -= among[loosest]
-    return kept

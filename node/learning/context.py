@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from node.config.learning import LearningConfig
 from node.config.search import DEFAULT_MODEL
@@ -19,7 +18,7 @@ DAY_MS = 24 * 3600 * 1000
 MISTAKE_ALLOWANCE = 0.08
 """One mistake is told now by its cause and now by its effect, so accounts of it are less alike than paraphrases."""
 THEME_MARGIN = 0.05
-"""A theme is drawn wide, since only what is in one is compared word by word."""
+"""A theme is drawn wide, since only what is in one is weighed for a rollup."""
 # Conversation, bookkeeping and entities state nothing that another memory could repeat or contradict.
 STATEMENT = """
     +type = 'memory' AND NOT archived AND records.kind NOT IN ('turn', 'message', 'milestone', 'handoff', 'entity')
@@ -62,16 +61,17 @@ class Context:
         return np.asarray((raw - self._unrelated) / (1 - self._unrelated), np.float32).round(4)
 
     def likeness(self, rows: Sequence[int], vectors: Mapping[int, Matrix]) -> Matrix:
-        """The closeness of every pair, with an allowance between mistakes that may be of one type of task."""
-        similar = self.closeness(cosines(np.stack([vectors[row] for row in rows])))
-        return np.minimum(similar + np.float32(MISTAKE_ALLOWANCE) * self.fellow_mistakes(rows), 1)
+        """The closeness of every pair."""
+        return self.closeness(cosines(np.stack([vectors[row] for row in rows])))
 
-    def fellow_mistakes(self, rows: Sequence[int]) -> NDArray[np.bool_]:
-        tasks, fellows = self.mistakes(rows), np.zeros((len(rows), len(rows)), np.bool_)
+    def allowances(self, rows: Sequence[int]) -> Matrix:
+        """What is added to the closeness of mistakes that may be of one type of task."""
+        tasks, added = self.mistakes(rows), np.zeros((len(rows), len(rows)), np.float32)
         places = [place for place, row in enumerate(rows) if row in tasks]
         named = np.array([tasks[rows[place]] for place in places], np.str_)
-        fellows[np.ix_(places, places)] = (named[:, None] == named) | (named[:, None] == "") | (named == "")
-        return fellows
+        fellows = (named[:, None] == named) | (named[:, None] == "") | (named == "")
+        added[np.ix_(places, places)] = MISTAKE_ALLOWANCE * fellows
+        return added
 
     def mistakes(self, rows: Iterable[int]) -> dict[int, str]:
         """Those that were saved as mistakes, each with its type of task, or an empty one."""

@@ -4,24 +4,15 @@ from collections import defaultdict
 
 import numpy as np
 
-from node.device.device import Device
-from node.learning import advice, clustering, reflection, sameness
+from node.learning import advice, clustering, gists, reflection, sameness
 from node.learning.accord import accords
 from node.learning.clustering import Matrix
 from node.learning.context import Context
-from node.learning.lexicon import lexicon_for
 from node.store.database import among
 from node.store.records import Record
 from trust.keys import digest
 
 STEP = "rollups"
-MISTAKE_COVERAGE = 0.1
-"""Accounts of one mistake also share fewer words than paraphrases do."""
-
-
-def prepare(device: Device) -> None:
-    clustering.load()
-    lexicon_for(device.embedder.name)
 
 
 def regroup(context: Context, rows: list[int]) -> int:
@@ -33,11 +24,15 @@ def regroup(context: Context, rows: list[int]) -> int:
     records = sorted((each for each in statements if each.row in vectors), key=lambda each: (each.text, each.id))
     summaries = _dissolve(context, members)
     if len(records) > 1:
-        similar = context.likeness([each.row for each in records], vectors)
+        ordered = [each.row for each in records]
+        plain = context.likeness(ordered, vectors)
+        similar = gists.refined(plain, ordered, gists.of(context, ordered)) + context.allowances(ordered)
         stances = advice.stances(context, records)
-        coverage = _coverage(context, records, vectors)
-        odds = sameness.log_odds(similar, [len(each.content) for each in stances], coverage)
-        for side in clustering.sides(odds - sameness.handicap(context.config.similarity), accords(stances)):
+        odds = sameness.log_odds(similar, [len(each.content) for each in stances])
+        # A mistake tells what not to do as if it were done, so the leaning of its whole text would mislead.
+        leanings = gists.of(context, (each.row for each in records if each.kind != "mistake"), "leaning")
+        agreeing = gists.swayed(accords(stances), ordered, leanings)
+        for side in clustering.sides(odds - sameness.handicap(context.config.similarity), agreeing):
             sources = [records[index] for index in side]
             summary = summaries.get(frozenset(each.row for each in sources))
             _save(context, sources, similar[np.ix_(side, side)], summary)
@@ -45,14 +40,6 @@ def regroup(context: Context, rows: list[int]) -> int:
     reflection.promote(context, members)
     context.queue(members, "echo")
     return context.clear([rows[0], *members], STEP)
-
-
-def _coverage(context: Context, records: list[Record], vectors: dict[int, Matrix]) -> Matrix | None:
-    if (lexicon := lexicon_for(context.device.embedder.name)) is None:
-        return None
-    rows = [each.row for each in records]
-    coverage = lexicon.coverage([each.text for each in records], np.stack([vectors[row] for row in rows]))
-    return np.minimum(coverage + np.float32(MISTAKE_COVERAGE) * context.fellow_mistakes(rows), 1)
 
 
 def _dissolve(context: Context, members: list[int]) -> dict[frozenset[int], str | None]:

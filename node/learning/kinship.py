@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from node.learning import backlog
+from node.learning import backlog, gists
 from node.learning.context import MISTAKE_ALLOWANCE, Context
 from node.store.database import among
 
@@ -45,15 +45,19 @@ def link(context: Context, rows: list[int]) -> None:
     versions = index.resident.catalog.version[[other for _, other, _ in close]].tolist()
     kin = [(row, other, version, score) for (row, other, score), version in zip(close, versions, strict=True)]
     db.sql.executemany("INSERT INTO kin VALUES (?, ?, ?, ?)", kin)
-    _tell(context, close)
+    told = _tell(context, close)
     horizon = 0 if index.unindexed() else context.records.stamp()
     mark = "INSERT INTO traits (row, horizon) VALUES (?, ?) ON CONFLICT (row) DO UPDATE SET horizon = excluded.horizon"
     db.sql.executemany(mark, [(row, horizon) for row in found])
-    context.queue(found, "duplicates", "contradictions", "themes")
+    context.queue(found, "duplicates", "contradictions")
+    # A memory with no kin is in no theme, so it needs no gist.
+    linked = {row for row, _, _ in close}
+    context.queue([*linked, *gists.absent(context, told)], gists.STEP)
+    context.queue(found.keys() - linked, "themes")
     context.queue(rows, "arcs", "epochs")
 
 
-def _tell(context: Context, close: list[tuple[int, int, int]]) -> None:
+def _tell(context: Context, close: list[tuple[int, int, int]]) -> set[int]:
     """A memory that looked before one of these could be found has to be told. After a first sync, few did."""
     db = context.db
     stamps = dict(db.rows("SELECT row, stamp FROM changes WHERE row IN carray(?)", among({each[0] for each in close})))
@@ -61,3 +65,4 @@ def _tell(context: Context, close: list[tuple[int, int, int]]) -> None:
     horizons = dict(db.rows(query, among(each[1] for each in close), max(stamps.values(), default=0)))
     missed = [each for each in close if each[1] in horizons and stamps[each[0]] > horizons[each[1]]]
     db.sql.executemany("INSERT OR REPLACE INTO kin SELECT ?2, row, version, ?3 FROM records WHERE row = ?1", missed)
+    return {other for _, other, _ in missed}

@@ -15,13 +15,11 @@ class Weights(NamedTuple):
     closeness: float
     length: float
     """A lesson told as a story has more in it than the lesson, which lowers its likeness to every other wording."""
-    coverage: float
     constant: float
 
 
-# `python -m tests.benchmarks.pipeline fit` gives both.
-WITH_WORDS = Weights(11.2, 3.4, 11.0, -20.0)
-WITHOUT_WORDS = Weights(16.6, 3.2, 0.0, -15.1)
+WEIGHTS = Weights(16.9, 2.6, -13.5)
+"""`python -m tests.benchmarks.pipeline fit` gives them."""
 
 
 def lengths(words: Sequence[int]) -> Matrix:
@@ -30,12 +28,11 @@ def lengths(words: Sequence[int]) -> Matrix:
     return np.asarray(np.maximum.outer(logarithms, logarithms), np.float32)
 
 
-def log_odds(similar: Matrix, words: Sequence[int], coverage: Matrix | None) -> Matrix:
-    weights = WITHOUT_WORDS if coverage is None else WITH_WORDS
-    odds = weights.closeness * similar + weights.length * lengths(words) + weights.constant
-    return np.asarray(odds if coverage is None else odds + weights.coverage * coverage, np.float32).round(3)
+def log_odds(similar: Matrix, words: Sequence[int]) -> Matrix:
+    odds = WEIGHTS.closeness * similar + WEIGHTS.length * lengths(words) + WEIGHTS.constant
+    return np.asarray(odds, np.float32).round(3)
 
 
 def handicap(similarity: float) -> float:
     """What the setting takes off the odds: as much as the same rise in the cosine would have added."""
-    return WITHOUT_WORDS.closeness * (similarity - LearningConfig().similarity)
+    return WEIGHTS.closeness * (similarity - LearningConfig().similarity)

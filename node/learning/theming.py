@@ -9,7 +9,9 @@ where the surroundings are larger, a memory is clustered with the themes of its 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from node.learning import clustering, grouping
+import numpy as np
+
+from node.learning import clustering, gists, grouping
 from node.learning.clustering import Matrix
 from node.learning.context import STATEMENT, Context
 from node.learning.kinship import kin_of
@@ -57,6 +59,7 @@ class _Region:
         self.seen: set[int] = set()
         self.vectors: dict[int, Matrix] = {}
         """Of those that can be compared."""
+        self._gists: dict[int, Matrix] = {}
         self._places: dict[int, tuple[str, bytes]] = {}
         self._was: dict[int, frozenset[int]] = {}
         self._due: set[int] = set()
@@ -83,6 +86,7 @@ class _Region:
         places = {row: (text, key) for row, text, key in stating if self._context.device.embedder.reads(text)}
         self._places |= places
         self.vectors |= self._context.index.vectors(list(places))
+        self._gists |= gists.of(self._context, places)
 
     def has_room_for(self, rows: list[int]) -> bool:
         query = "SELECT row FROM themed WHERE theme IN (SELECT theme FROM themed WHERE row IN carray(?))"
@@ -104,10 +108,16 @@ class _Region:
         rows = sorted(self.vectors, key=self._places.__getitem__)
         if not rows:
             return []
-        similar = self._context.likeness(rows, self.vectors)
-        found = clustering.themes(similar, self._context.theme_from)
+        found = clustering.themes(self._likeness(rows), self._context.theme_from)
         themes = [[rows[index] for index in theme] for theme in found]
         return [theme for theme in themes if self._was[theme[0]] != set(theme) or not self._due.isdisjoint(theme)]
+
+    def _likeness(self, rows: list[int]) -> Matrix:
+        """Two that are not kin cannot start a theme by themselves: a region would not know to take in the other."""
+        context = self._context
+        plain, added = context.likeness(rows, self.vectors), context.allowances(rows)
+        similar = gists.refined(plain, rows, self._gists) + added
+        return np.where(plain + added >= context.theme_from, similar, np.minimum(similar, context.theme_from - 1e-3))
 
     def kin_outside(self, rows: Iterable[int]) -> list[int]:
         """The closest first. Each row's are given once."""

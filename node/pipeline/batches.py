@@ -13,7 +13,7 @@ TURN_S, IDLE_TURN_S = 0.008, 0.04
 FIRST_BATCH, MAX_BATCH = 4, 1000
 
 Run = Callable[[Device, str], Iterator[int]]
-Prepare = Callable[[Device], None]
+Prepare = Callable[[], None]
 Work = Callable[[Context, list[int]], int | None]
 """Deals with all the rows, or else takes some off the queue itself and returns how many."""
 
@@ -25,7 +25,7 @@ def serving(step: str, work: Work, prepare: Prepare) -> Run:
         with device.turn():
             if not Context(device, agent).due(step, 1):
                 return
-        prepare(device)
+        prepare()
         size = FIRST_BATCH
         while True:
             with device.turn():

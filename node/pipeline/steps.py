@@ -11,13 +11,14 @@ from node.learning import (
     entities,
     epochs,
     expiry,
+    gists,
     grouping,
     kinship,
     reflection,
     standing,
     theming,
 )
-from node.pipeline import batches, indexing, summarising, watching
+from node.pipeline import batches, distilling, indexing, summarising, watching
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +31,7 @@ class Step:
     """`learning.enabled` turns off all but `core`. The host runs `llm` on a thread of its own."""
 
 
-def _queued(name: str, work: batches.Work, summary: str, prepare: batches.Prepare = lambda _: None) -> Step:
+def _queued(name: str, work: batches.Work, summary: str, prepare: batches.Prepare = lambda: None) -> Step:
     return Step(name, batches.serving(name, work, prepare), summary, "learning")
 
 
@@ -45,8 +46,9 @@ STEPS = (
     _queued("links", kinship.link, "Link memories that are close in meaning."),
     _queued("duplicates", comparison.find_duplicates, "Group near-duplicates."),
     _queued("contradictions", comparison.find_contradictions, "Find likely contradictions."),
-    _queued(theming.STEP, theming.settle, "Cluster memories by subject.", lambda _: clustering.load()),
-    _queued(grouping.STEP, grouping.regroup, "Group memories that agree into L9, L10 and L11.", grouping.prepare),
+    Step(gists.STEP, distilling.run, "Work out what each linked memory teaches.", "learning"),
+    _queued(theming.STEP, theming.settle, "Cluster memories by subject.", clustering.load),
+    _queued(grouping.STEP, grouping.regroup, "Group memories that agree into L9, L10 and L11.", clustering.load),
     _queued("reflect", reflection.reflect, "Turn corrections into lessons, and what recurs into rules."),
     _queued("arcs", arcs.follow, "Follow each decision until a lesson closes it."),
     _queued("epochs", epochs.divide, "Divide the timeline at silences and changes of topic."),

@@ -19,7 +19,8 @@ from trust.errors import MeshError
 Encode = Callable[[Sequence[str]], Floats]
 Judge = Callable[[str, Sequence[str]], list[float]]
 
-_ONNX_FILES = ("model.onnx", "onnx/model.onnx", "model_quantized.onnx", "onnx/model_quantized.onnx")
+DEFAULT_FILE = "onnx/model_quantized.onnx"
+_ONNX_FILES = ("model.onnx", "onnx/model.onnx", "model_quantized.onnx", DEFAULT_FILE)
 _SAMPLE_BYTES = 1 << 20
 _registering = threading.Lock()
 
@@ -30,6 +31,12 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 def cache_folder() -> Path:
     return Path(os.environ.get("MESH_MODELS") or platformdirs.user_cache_path(APP) / "models")
+
+
+def default_folder() -> Path | None:
+    """Where the default model is, once it has been downloaded."""
+    found = (cache_folder() / f"models--{DEFAULT_MODEL.replace('/', '--')}").glob(f"snapshots/*/{DEFAULT_FILE}")
+    return max((each.parents[1] for each in found if (each.parents[1] / "tokenizer.json").exists()), default=None)
 
 
 def folder_of(setting: str) -> Path | None:
@@ -58,7 +65,7 @@ def load_encoder(setting: str, download: bool) -> Encode:
         if not _is_listed(name, TextEmbedding.list_supported_models()):
             if folder is None and name != DEFAULT_MODEL:
                 raise MeshError("fastembed has no model of that name.", "Correct `search.model`.")
-            file = _onnx_file(folder) if folder else "onnx/model_quantized.onnx"
+            file = _onnx_file(folder) if folder else DEFAULT_FILE
             pooling = PoolingType.CLS if folder and _pools_by_first_token(folder) else PoolingType.MEAN
             # fastembed only lists the width. Ours comes from the vectors themselves.
             TextEmbedding.add_custom_model(name, pooling, True, ModelSource(hf=name), 384, file)

@@ -41,11 +41,10 @@ def quality(folder, sizes):
 def fit(folder, sizes):
     """The weights of the pair score, and each set's quality with weights that were fitted to the other sets."""
     pairs = {name: pipeline_weights.pairs(name) for name in scoring.TUNED_ON}
-    for words in (True, False):
-        yield pipeline_weights.fitted(list(pairs.values()), words=words)._asdict()
+    yield pipeline_weights.fitted(list(pairs.values()))._asdict()
     for name in pairs:
         weights = pipeline_weights.fitted([each for other, each in pairs.items() if other != name])
-        with patch.object(sameness, "WITH_WORDS", weights):
+        with patch.object(sameness, "WEIGHTS", weights):
             yield _scored(folder, name, opposites=False)
 
 

@@ -4,10 +4,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from node.config.search import SearchConfig
-from node.learning import sameness
+from node.learning import adapter, gists, sameness
 from node.learning.clustering import cosines
 from node.learning.english import stems
-from node.learning.lexicon import lexicon_for
 from node.search.embedder import embedder_for
 from tests.learning import scoring
 
@@ -16,17 +15,18 @@ RELATED_FROM = 0.25
 
 
 def pairs(name: str) -> np.ndarray:
-    """A row for each: closeness, length, coverage, and 1 if both are one lesson. Contrary advice is left to stance."""
+    """A row for each: closeness, length, and 1 if both are one lesson. Contrary advice is left to stance."""
     embedder = embedder_for(SearchConfig())
     embedder.ready(wait_s=None)
-    lessons = scoring.lessons(name)
+    lessons, model = scoring.lessons(name), adapter.adapted(embedder.name)
     texts = [each.text for each in lessons]
-    vectors = embedder.vectors(texts)
-    similar, coverage = cosines(vectors), lexicon_for(embedder.name).coverage(texts, vectors)
+    similar = gists.refined(
+        cosines(embedder.vectors(texts)), range(len(texts)), dict(enumerate(map(model.gist, texts)))
+    )
     lengths = sameness.lengths([len(stems(text)) for text in texts])
     return np.array(
         [
-            (similar[a, b], lengths[a, b], coverage[a, b], (one.topic, one.side) == (other.topic, other.side))
+            (similar[a, b], lengths[a, b], one.says == other.says)
             for a, one in enumerate(lessons)
             for b, other in enumerate(lessons[:a])
             if similar[a, b] > RELATED_FROM
@@ -36,8 +36,8 @@ def pairs(name: str) -> np.ndarray:
     )
 
 
-def fitted(sets: list[np.ndarray], *, words: bool = True) -> sameness.Weights:
+def fitted(sets: list[np.ndarray]) -> sameness.Weights:
     rows = np.concatenate(sets)
-    features, signs = np.c_[rows[:, :3] * (1, 1, words), np.ones(len(rows))], 2 * rows[:, 3] - 1
-    found = minimize(lambda weights: np.logaddexp(0, -signs * (features @ weights)).sum(), np.zeros(4))
+    features, signs = np.c_[rows[:, :2], np.ones(len(rows))], 2 * rows[:, 2] - 1
+    found = minimize(lambda weights: np.logaddexp(0, -signs * (features @ weights)).sum(), np.zeros(3))
     return sameness.Weights(*found.x.round(1).tolist())

@@ -13,8 +13,8 @@ from node.pipeline import runner
 from node.search.embedder import embedder_for
 from tests.harness import Box
 
-TUNED_ON = ("software", "sentences", "everyday", "terse", "incidents")
-SETS = (*TUNED_ON, "held_out", "agents", "plain")
+TUNED_ON = ("software", "sentences", "everyday", "terse", "incidents", "assorted", "agents", "plain")
+SETS = (*TUNED_ON, "exam_coding", "exam_mixed", "exam_trades")
 PLAIN_COSINE = 0.45
 
 Key = TypeVar("Key", int, str)

@@ -1,17 +1,12 @@
 """What several agents learn separately becomes one insight, with its sources."""
 
 import random
-import threading
 
 import numpy as np
 import pytest
 
-from node.config.search import SearchConfig
-from node.learning import lexicon
 from node.learning.accord import accords, may_differ
 from node.learning.stance import stance
-from node.pipeline import runner
-from node.search.embedder import embedder_for
 from tests.learning import scoring
 from tests.learning.conftest import AGENTS, MIGRATIONS, configure, levels, teach
 
@@ -157,36 +152,6 @@ def test_a_near_miss_on_the_same_subject_is_left_out(box):
     ids = [box[agent].remember(text).id for agent, text in zip(AGENTS, texts, strict=False)]
 
     assert [each.sources for each in box.me.insights().insights] == [sorted(ids[:3])]
-
-
-def test_rollups_made_before_the_word_vectors_arrived_are_made_again(box, monkeypatch, tmp_path):
-    teach(box, AGENTS[:2])
-    with monkeypatch.context() as without:
-        without.setattr(lexicon, "_loaded", {})
-        without.setattr(lexicon, "cache_folder", lambda: tmp_path)
-        assert levels(box.me) == [("L10", ["claude", "codex"])]
-
-    redone = runner.run(box.device, "me", threading.Event(), lambda outcome: None)
-
-    assert {each.step: each.done for each in redone}["rollups"] == 2
-
-
-def test_rollups_are_made_when_the_word_vectors_cannot_be_read(box, monkeypatch, tmp_path, caplog):
-    monkeypatch.setattr(lexicon, "_loaded", {})
-    monkeypatch.setattr(lexicon, "_folder", lambda model: tmp_path)
-    teach(box, AGENTS[:2])
-
-    assert levels(box.me) == [("L10", ["claude", "codex"])]
-    assert "word vectors cannot be read" in caplog.text
-
-
-@pytest.mark.parametrize("text", ["", "!!!", "it is", "_", "\u0301", "x" * 5000, "naïve café 数据库"])
-def test_word_coverage_is_a_share_for_any_text(text):
-    embedder, texts = embedder_for(SearchConfig()), [text, *MIGRATIONS[:2]]
-
-    coverage = lexicon.lexicon_for(embedder.name).coverage(texts, embedder.vectors(texts))
-
-    assert coverage[0, 0] == 1 and 0 < coverage[1, 2] < 1 and coverage[0, 1] < coverage[1, 2]
 
 
 def test_the_quick_test_for_disagreement_misses_none():

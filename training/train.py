@@ -58,6 +58,10 @@ class Adapter(nn.Module):
             parts.append((tokens * given["attention_mask"][..., None]).sum(1))
         return functional.normalize(torch.cat(parts)[order.argsort()], dim=1)
 
+    @staticmethod
+    def repeated(corpus: list[Subject]) -> list[Subject]:
+        return corpus
+
     def tokens(self, ids: Tensor, states: Tensor) -> Tensor:
         return states
 
@@ -78,11 +82,16 @@ class Gist(Adapter):
     Opposite advice is left out: as a negative, it made the model worse at telling near misses.
     """
 
-    epochs, rate, batch, dropout = 1, 1e-3, 5, True
+    epochs, rate, warm_up, batch, dropout = 1, 1e-3, 19, 5, True
 
     @staticmethod
     def corpus() -> list[Subject]:
         return subjects("lessons")
+
+    @staticmethod
+    def repeated(corpus: list[Subject]) -> list[Subject]:
+        """Narrow subjects, which have fewer wordings, count three times: they hold the hardest near misses."""
+        return corpus + [each for each in corpus if len(each[0].same) < 5] * 2
 
     def pairs(self, batch: list[Subject]) -> tuple[Tensor, Tensor]:
         lessons = [lesson for subject in batch for lesson in subject]
@@ -101,14 +110,15 @@ class Gist(Adapter):
         return ranking + level / 2
 
     def score(self, held_out: list[Subject]) -> str:
-        cosines, same = (torch.cat(each).flatten() for each in zip(*(self.pairs([s]) for s in held_out), strict=True))
+        pairs = ([each.flatten() for each in self.pairs([subject])] for subject in held_out)
+        cosines, same = map(torch.cat, zip(*pairs, strict=True))
         return f"average precision within a subject {average_precision_score(same, cosines):.3f}"
 
 
 class Leaning(Adapter):
     """A text's words, each weighed by how far the text is for or against it, and a few free dimensions."""
 
-    epochs, rate, batch, dropout = 3, 1.5e-3, 8, False
+    epochs, rate, warm_up, batch, dropout = 3, 1.5e-3, 78, 8, False
     FREE, FIRST_WORD = 32, 2000
 
     def __init__(self) -> None:
@@ -145,7 +155,7 @@ class Leaning(Adapter):
     def arrays(self) -> dict[str, Tensor]:
         hidden, _, out = self.head
         scale = torch.tensor([1.0] + [0.3] * self.FREE)
-        head = {"hidden": hidden.weight.T, "hidden bias": hidden.bias, "centre": self.centre}
+        head = {"hidden": hidden.weight.T, "hidden bias": hidden.bias}
         return super().arrays() | head | {"out": out.weight.T * scale, "out bias": out.bias * scale}
 
 
@@ -159,9 +169,10 @@ def train(model: Gist | Leaning) -> None:
     corpus = model.corpus()
     held_out = corpus[::HELD_OUT_EVERY]
     del corpus[::HELD_OUT_EVERY]
+    corpus = model.repeated(corpus)
     steps = model.epochs * -(-len(corpus) // model.batch)
     optimiser = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], model.rate)
-    schedule = get_linear_schedule_with_warmup(optimiser, steps // 15, steps)
+    schedule = get_linear_schedule_with_warmup(optimiser, model.warm_up, steps)
     for epoch in range(model.epochs + 1):
         model.train(model.dropout)
         for batch in batches(corpus, model.batch) if epoch else ():

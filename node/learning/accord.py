@@ -90,7 +90,9 @@ class _Table:
         net, in_all, in_order = _products(ends, ends), _products(abs(ends), abs(ends)), _products(order, order)
         # A scale decides only between texts that put the same things on it.
         comparable = self._shared >= np.minimum(2, np.minimum.outer(self._sizes, self._sizes))
-        return (in_all + net > 0) | (in_order > 0), ((in_all - net > 0) | (in_order < 0)) & comparable
+        same, other = in_all + net > 0, in_all - net > 0
+        # "Raise it before the move" and "lower it before the move" agree on the order alone.
+        return same | ((in_order > 0) & ~other), (other | (in_order < 0)) & comparable
 
     def undoing(self) -> np.ndarray:
         reverses = self._laid_out([each.reverses for each in self._stances])

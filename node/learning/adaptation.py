@@ -2,7 +2,7 @@
 
 import msgspec
 
-from node.learning import adapter, backlog
+from node.learning import adapter, backlog, gists
 from node.learning.context import Context
 
 METHOD = 5
@@ -39,8 +39,8 @@ def _conditions(context: Context) -> dict[str, object]:
     return {
         "basis": repr((METHOD, model, config.similarity, config.hub_links, config.rule_after)),
         "policy": repr((sorted(config.ttl_days.items()), config.clean_up_days, config.llm_sees_private)),
-        "gists of": repr((METHOD, model)),
-        "adapter": int(adapter.is_at_hand(model)),
+        gists.MADE_BY: repr((METHOD, model)),
+        gists.SERVED: int(adapter.is_at_hand(model)),
         "adapted day": context.today,
     }
 
@@ -65,9 +65,9 @@ def adapt(context: Context) -> int:
         if db.meta("policy") not in (None, now["policy"]):
             backlog.sweep_again(context)
             db.run("UPDATE rollups SET summary = NULL WHERE summary = ''")
-        if db.meta("gists of") != now["gists of"]:
+        if db.meta(gists.MADE_BY) not in (None, now[gists.MADE_BY]):
             db.run("DELETE FROM gists")
-        if now["adapter"] and db.meta("adapter") == 0:
+        if now[gists.SERVED] and db.meta(gists.SERVED) == 0:
             # Vectors can come from a peer before the model has been downloaded.
             db.run("INSERT OR IGNORE INTO due SELECT 'gists', row FROM kin")
         db.set_meta("adapted", msgspec.json.encode(Report(context.device.now_ms(), notes)).decode())

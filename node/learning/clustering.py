@@ -1,4 +1,4 @@
-"""Which texts say the same thing. These are functions of their inputs alone, so that every node gets one answer."""
+"""Which texts say the same thing. These are functions of their inputs alone, so that like inputs get one answer."""
 
 import numkong
 import numpy as np

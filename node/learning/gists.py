@@ -16,12 +16,14 @@ from node.store.database import among
 from node.store.records import Record
 
 STEP = "gists"
+MADE_BY, SERVED = "gists of", "adapter"
+"""Keys in a store's meta: the method and model behind its gists, and 0 if some memories had to go without."""
 UNRELATED, SAME = 0.3, 0.85
 """The cosines of gists that stand for a closeness of 0 and of 1."""
 SHARE = 0.75
 """Of a pair's closeness. The rest stays with the search vectors, which were trained on far more kinds of text."""
-NEUTRAL, SWAY = 0.4, 1.5
-"""The cosine of leanings that says nothing either way, and what each unit above it adds to an accord."""
+NEUTRAL, NEUTRAL_RISE, SWAY = 0.05, 0.5, 2.0
+"""The cosine of leanings that says nothing, its rise with the texts' closeness, and the accord for each unit above."""
 
 
 class Packed(NamedTuple):
@@ -41,7 +43,9 @@ def lacking(context: Context, rows: Iterable[int]) -> list[Record]:
 def on_device(context: Context, records: Sequence[Record]) -> dict[str, Packed]:
     """By text, those that another agent's node has made already."""
     query = "SELECT text, gist, leaning FROM records JOIN gists USING (row) WHERE id IN carray(?)"
-    ids, stores = among(each.id for each in records), context.device.stores.values()
+    ids, making = among(each.id for each in records), context.db.meta(MADE_BY)
+    # After an upgrade or a change of model, a node that has not run yet still holds the old ones.
+    stores = [store for store in context.device.stores.values() if store.db.meta(MADE_BY) == making]
     return {text: Packed(*blobs) for store in stores for text, *blobs in store.db.rows(query, ids)}
 
 
@@ -70,11 +74,12 @@ def refined(plain: Matrix, rows: Sequence[int], gists: Mapping[int, Matrix]) -> 
     return similar
 
 
-def swayed(accords: Matrix, rows: Sequence[int], leanings: Mapping[int, Matrix]) -> Matrix:
+def swayed(accords: Matrix, plain: Matrix, rows: Sequence[int], leanings: Mapping[int, Matrix]) -> Matrix:
     """Accords, moved by the leanings of each pair that has both. An outright denial stands whatever they say."""
     sway = np.zeros_like(accords)
     if places := [place for place, row in enumerate(rows) if row in leanings]:
         raw = cosines(np.stack([leanings[rows[place]] for place in places]))
-        sway[np.ix_(places, places)] = SWAY * (raw - NEUTRAL)
+        both = np.ix_(places, places)
+        sway[both] = SWAY * (raw - NEUTRAL - NEUTRAL_RISE * plain[both])
     np.fill_diagonal(sway, 0)
     return np.asarray(accords + np.where(accords <= -WHOLLY, np.minimum(sway, 0), sway), np.float32).round(4)

@@ -31,7 +31,7 @@ def regroup(context: Context, rows: list[int]) -> int:
         odds = sameness.log_odds(similar, [len(each.content) for each in stances])
         # A mistake tells what not to do as if it were done, so the leaning of its whole text would mislead.
         leanings = gists.of(context, (each.row for each in records if each.kind != "mistake"), "leaning")
-        agreeing = gists.swayed(accords(stances), ordered, leanings)
+        agreeing = gists.swayed(accords(stances), plain, ordered, leanings)
         for side in clustering.sides(odds - sameness.handicap(context.config.similarity), agreeing):
             sources = [records[index] for index in side]
             summary = summaries.get(frozenset(each.row for each in sources))

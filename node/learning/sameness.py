@@ -18,7 +18,7 @@ class Weights(NamedTuple):
     constant: float
 
 
-WEIGHTS = Weights(16.9, 2.6, -13.5)
+WEIGHTS = Weights(17.9, 0.8, -10.9)
 """`python -m tests.benchmarks.pipeline fit` gives them."""
 
 

@@ -64,6 +64,7 @@ _REWRITES = [
         (r"\b(?:replace|swap|(?:switch|move)\w* from) ([^;,]*?) (?:with|for|to)\b", r"not \1,"),
         (r"\b(?:turn|switch)\w* off\b|\b(?:get rid|steer clear) of\b|\b(?:stay|move) away from\b", "not"),
         (r"\b(?:keep|leave)\w* ([^.;,]*?) (?:out of|away from|off)\b", r"not \1"),
+        (r"\b(?:turn|switch)(?:s|es|ed)? ((?:(?!(?:to|on|and|before|after|when|\w+ing) )\w+ ){1,3})off\b", r"not \1"),
         (r"\b(?:ahead of|prior to)\b", "before"),
         (r"\b(?:turn|switch)\w* on\b|\benabl\w+|\b(?:need|reason|point|bother)(?= to\b| \w+ing\b)", " "),
         (r"\bto (?:prevent|avoid|stop|not)\b", "because"),

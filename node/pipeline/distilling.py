@@ -21,9 +21,11 @@ def run(device: Device, agent: str) -> Iterator[int]:
         if (missing := {each.text for each in wanted} - made.keys()) and (
             model := adapter.adapted(device.embedder.name)
         ):
-            made |= {text: _packed(model, text) for text in missing}
+            made |= _packed(model, sorted(missing))
         with device.turn(), (context := Context(device, agent)).deriving():
             gists.put(context, wanted, made)
+            if missing - made.keys():
+                context.db.set_meta(gists.SERVED, 0)
             tried = {(each.row, each.text) for each in wanted}
             revised = {each.row for each in gists.lacking(context, rows) if (each.row, each.text) not in tried}
             context.queue(rows, theming.STEP)
@@ -31,5 +33,7 @@ def run(device: Device, agent: str) -> Iterator[int]:
         yield done
 
 
-def _packed(model: adapter.Adapted, text: str) -> gists.Packed:
-    return gists.Packed(pack(model.gist(text)[None]), pack(model.leaning(text)[None]))
+def _packed(model: adapter.Adapted, texts: list[str]) -> dict[str, gists.Packed]:
+    """All gists, then all leanings: taking turns, each model would push the other out of the processor's cache."""
+    blobs = [[pack(vector(text)[None]) for text in texts] for vector in (model.gist, model.leaning)]
+    return dict(zip(texts, map(gists.Packed, *blobs), strict=True))

@@ -96,10 +96,12 @@ def serving(folder, sizes):
 
 
 def backlog(folder, sizes):
-    """A host that has the whole store still to go through."""
+    """A host that has the whole store still to go through, with the model's two passes over each memory."""
     for size in sizes:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             home = shutil.copytree(_raw(folder, size), Path(scratch, "home"))
+            with Node(home, "me") as node, node.device.turn():
+                node.store.db.run("DELETE FROM gists")
             yield {"memories": size, **asyncio.run(_through_mcp(home, level=False))}
 
 

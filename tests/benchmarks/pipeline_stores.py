@@ -1,7 +1,8 @@
 """Stores as a first sync leaves them: signed memories with their vectors, and nothing derived yet.
 
-Embedding 100,000 texts takes minutes, so each memory joins two generated sentences, and its vector is the normalised
-sum of their real vectors. Every memory then has far more than 16 close kin, which is the costly case for clustering.
+Embedding 100,000 texts takes minutes, so each memory joins two generated sentences, and its vector, gist and leaning
+are the normalised sums of their real ones. Every memory then has far more than 16 close kin, which is the costly case
+for clustering.
 """
 
 import random
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from node import Node, times
+from node.learning import adapter
 from node.search.passages import pack
 from trust import audiences
 
@@ -68,10 +70,10 @@ def build(home: Path, size: int) -> None:
     with Node(home, "me") as node:
         device = node.device
         device.embedder.ready(wait_s=None)
-        vectors = device.embedder.vectors(texts)
+        vectors, model = device.embedder.vectors(texts), adapter.adapted(device.embedder.name)
+        adapted = [np.stack([vector(text) for text in texts]) for vector in (model.gist, model.leaning)]
         for start in range(0, size, BATCH):
             pairs = chance.integers(len(texts), size=(min(BATCH, size - start), 2))
-            sums = vectors[pairs].sum(axis=1)
             memories = [
                 {"type": "memory", "text": f"{texts[a]} {texts[b]} #{n}", "at": times.iso(FIRST_MS + n * APART_MS)}
                 for n, (a, b) in enumerate(pairs.tolist(), start)
@@ -79,6 +81,12 @@ def build(home: Path, size: int) -> None:
             with device.turn(), node.writer.transaction():
                 writer, mine = node.writer, audiences.mine(device.owner)
                 written = writer.write([writer.draft(mine, each) for each in memories])
-                blobs = (pack(each[None] / np.linalg.norm(each)) for each in sums)
-                by_delta = dict(zip((delta.id for delta in written), blobs, strict=True))
+                by_delta = dict(zip((delta.id for delta in written), _summed(vectors, pairs), strict=True))
                 node.store.vectors.put(by_delta, device.embedder.name)
+                rows = node.store.db.column("SELECT row FROM records WHERE type = 'memory' ORDER BY row")[start:]
+                gists = zip(rows, *(_summed(each, pairs) for each in adapted), strict=True)
+                node.store.db.sql.executemany("INSERT INTO gists VALUES (?, ?, ?)", gists)
+
+
+def _summed(vectors: np.ndarray, pairs: np.ndarray) -> list[bytes]:
+    return [pack(each[None] / np.linalg.norm(each)) for each in vectors[pairs].sum(axis=1)]

@@ -13,8 +13,11 @@ from node.pipeline import runner
 from node.search.embedder import embedder_for
 from tests.harness import Box
 
-TUNED_ON = ("software", "sentences", "everyday", "terse", "incidents", "assorted", "agents", "plain")
-SETS = (*TUNED_ON, "exam_coding", "exam_mixed", "exam_trades")
+TUNED_ON = (
+    *("software", "sentences", "everyday", "terse", "incidents", "assorted"),
+    *("agents", "plain", "coding", "office", "trades"),
+)
+SETS = (*TUNED_ON, "unseen_software", "unseen_assistants", "unseen_specialists")
 PLAIN_COSINE = 0.45
 
 Key = TypeVar("Key", int, str)

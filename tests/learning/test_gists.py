@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from node.config.search import DEFAULT_MODEL
-from node.learning import adapter
+from node.learning import adaptation, adapter
 from node.pipeline import runner
 from node.search import models
 from tests.learning.conftest import AGENTS, MIGRATIONS, levels, teach
@@ -72,3 +72,16 @@ def test_rollups_are_made_when_the_model_cannot_be_adapted(box, monkeypatch, tmp
 
     assert levels(box.me) == [("L10", ["claude", "codex"])]
     assert caplog.text.count("the model cannot be adapted") == 1
+    monkeypatch.undo()
+    assert len(kept(box.me)) == 2
+
+
+def test_a_new_method_replaces_the_gists_on_every_node_of_a_device(box, monkeypatch):
+    teach(box, AGENTS[:2])
+    old, gist = [kept(box[agent]) for agent in AGENTS[:2]], adapter.Adapted.gist
+
+    monkeypatch.setattr(adaptation, "METHOD", adaptation.METHOD + 1)
+    monkeypatch.setattr(adapter.Adapted, "gist", lambda model, text: -gist(model, text))
+
+    new = [kept(box[agent]) for agent in AGENTS[:2]]
+    assert new[0] == new[1] and len(new[0]) == 2 and set(new[0].values()).isdisjoint(old[0].values())

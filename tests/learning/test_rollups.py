@@ -98,6 +98,10 @@ def test_an_insight_shows_in_recall_brief_read_and_trace(box):
             ("Stream large CSV files instead of loading them whole.", "Stream large CSV files in chunks."),
             "Load large CSV files whole instead of streaming them.",
         ),
+        (
+            ("Lower the DNS TTL before moving a site.", "Before a site moves, lower its DNS TTL."),
+            "Raise the DNS TTL before moving a site.",
+        ),
         (("The staging port is 5432.", "Our staging port is 5432"), "The staging port is 6543."),
     ],
 )

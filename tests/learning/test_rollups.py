@@ -141,9 +141,9 @@ def test_the_order_of_arrival_does_not_change_the_rollups(mesh):
 
 def test_pair_precision_and_recall_on_lessons_with_near_misses(box):
     """On a set that the clustering was tuned on. The benchmark has the others, most of which score lower."""
-    score = scoring.score(box, "sentences", opposites=False)
+    score = scoring.score(box, "sentences", opposites=True)
 
-    assert score.lessons >= 60 and score.precision >= 0.9 and score.recall >= 0.8
+    assert score.lessons >= 60 and score.precision >= 0.9 and score.recall >= 0.8 and score.opposites_joined < 0.1
 
 
 def test_a_near_miss_on_the_same_subject_is_left_out(box):

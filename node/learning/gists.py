@@ -67,9 +67,9 @@ def of(context: Context, rows: Iterable[int], which: Literal["gist", "leaning"] 
 def refined(plain: Matrix, rows: Sequence[int], gists: Mapping[int, Matrix]) -> Matrix:
     """The closeness of every pair: mostly by their gists where both have one, and else as given."""
     similar = plain.copy()
-    if places := [place for place, row in enumerate(rows) if row in gists]:
-        raw = cosines(np.stack([gists[rows[place]] for place in places]))
-        both, closeness = np.ix_(places, places), (raw - UNRELATED) / (SAME - UNRELATED)
+    if found := _compared(rows, gists):
+        both, raw = found
+        closeness = (raw - UNRELATED) / (SAME - UNRELATED)
         similar[both] = (SHARE * closeness + (1 - SHARE) * plain[both]).round(4)
     return similar
 
@@ -77,9 +77,15 @@ def refined(plain: Matrix, rows: Sequence[int], gists: Mapping[int, Matrix]) -> 
 def swayed(accords: Matrix, plain: Matrix, rows: Sequence[int], leanings: Mapping[int, Matrix]) -> Matrix:
     """Accords, moved by the leanings of each pair that has both. An outright denial stands whatever they say."""
     sway = np.zeros_like(accords)
-    if places := [place for place, row in enumerate(rows) if row in leanings]:
-        raw = cosines(np.stack([leanings[rows[place]] for place in places]))
-        both = np.ix_(places, places)
+    if found := _compared(rows, leanings):
+        both, raw = found
         sway[both] = SWAY * (raw - NEUTRAL - NEUTRAL_RISE * plain[both])
     np.fill_diagonal(sway, 0)
     return np.asarray(accords + np.where(accords <= -WHOLLY, np.minimum(sway, 0), sway), np.float32).round(4)
+
+
+def _compared(rows: Sequence[int], vectors: Mapping[int, Matrix]) -> tuple[tuple[np.ndarray, ...], Matrix] | None:
+    """The places, in a table of all pairs, of those in which both rows have a vector; and their cosines."""
+    if not (places := [place for place, row in enumerate(rows) if row in vectors]):
+        return None
+    return np.ix_(places, places), cosines(np.stack([vectors[rows[place]] for place in places]))

@@ -1,4 +1,4 @@
-"""The `gists` step. The model runs outside the turn, so no request waits for it, and once per text and device."""
+"""The `gists` step. The model runs outside the turn, so other requests go on, and once per text and device."""
 
 from collections.abc import Iterator
 
